@@ -1,0 +1,71 @@
+"""Everything that the server and the engine's process say to each other."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from config.settings import EngineSettings, Sampling
+
+Ending = Literal["stop", "length", "error"]
+
+
+class Load(Struct, tag=True):
+    """The first message to the engine, answered by `Ready` or `LoadFailed`."""
+
+    folder: str
+    settings: EngineSettings
+
+
+class Ready(Struct, tag=True):
+    device: str
+    context_size: int
+    cache_size: int
+
+
+class LoadFailed(Struct, tag=True):
+    reason: str
+
+
+class Task(Struct, frozen=True, kw_only=True):
+    """One generation. The prompt and `max_tokens` together fit the context."""
+
+    prompt: list[int]
+    max_tokens: int
+    sampling: Sampling  # every option is set
+    stop_tokens: tuple[int, ...] = ()  # beside the model's own
+    seed: int | None = None
+    logit_bias: dict[int, float] = {}
+    top_logprobs: int | None = None  # None: no logprobs; 0: only those of the chosen tokens
+
+
+class Start(Struct, tag=True):
+    job: int
+    task: Task
+
+
+class Cancel(Struct, tag=True):
+    job: int
+
+
+class Odds(Struct, array_like=True):
+    """The log probability of a chosen token, and of the likeliest tokens in its place."""
+
+    logprob: float
+    top: list[tuple[int, float]]
+
+
+class Progress(Struct, array_like=True):
+    """What one job did since it was last heard of."""
+
+    job: int
+    tokens: list[int]  # never the stop token
+    cached: int  # prompt tokens that came from the prefix cache
+    odds: list[Odds] = []  # one for each token, if asked for
+    ending: Ending | None = None
+    error: str = ""
+
+
+class Step(Struct, tag=True, array_like=False):
+    """One step of the generator, for all jobs."""
+
+    jobs: list[Progress]

@@ -1,0 +1,1 @@
+"""Chat Completions, as a projection of the Responses model."""

@@ -1,0 +1,1 @@
+"""Where a model's thinking starts and ends, and how much of it there is."""

@@ -1,0 +1,1 @@
+"""The one model of a turn: request, items, events and errors."""
