@@ -1,0 +1,104 @@
+"""Drives ExLlamaV3's generator: admits and cancels jobs between steps, and outlives a step that fails."""
+
+import logging
+from typing import Any
+
+from exllamav3 import Generator
+from exllamav3.util import cuda_sync_active
+
+from app.engine.errors import EngineError, describe
+from app.engine.generation import Generation
+from app.engine.loaded import Loaded
+from app.engine.protocol import Ending, Progress, Ready, Task
+
+log = logging.getLogger(__name__)
+
+
+class Scheduler:
+    def __init__(self, loaded: Loaded) -> None:
+        self.loaded = loaded
+        self.ready = Ready(loaded.device, loaded.sizes.context, loaded.sizes.cache)
+        self.generator = self._new_generator()
+        self._jobs: dict[int, Generation] = {}
+        self._ended: list[Progress] = []
+        loaded.tokenizer.get_id_to_piece_list(include_special_tokens=True)  # or the first token waits for it
+
+    @property
+    def idle(self) -> bool:
+        return not self._jobs
+
+    def start(self, number: int, task: Task) -> None:
+        try:
+            self._check(task)
+            job = Generation.create(number, task, self.loaded.tokenizer)
+            self.generator.enqueue(job)
+        except Exception as error:
+            self._ended.append(Progress(number, [], 0, ending="error", error=describe(error)))
+        else:
+            self._jobs[number] = job
+
+    def cancel(self, number: int) -> None:
+        if job := self._jobs.pop(number, None):
+            self.generator.cancel(job)
+
+    def step(self) -> list[Progress]:
+        """Run one forward pass, and tell what has happened since the last."""
+        try:
+            results = self.generator.iterate() if self._jobs else []
+        except Exception as error:
+            log.exception("A step of the generator failed")
+            self._recover(describe(error))
+        else:
+            for result in results:
+                if result["eos"]:
+                    self._conclude(result)
+        reports, self._ended = self._ended, []
+        return reports + [job.report() for job in self._jobs.values() if job.has_news]
+
+    def _new_generator(self) -> Generator:
+        return Generator(
+            model=self.loaded.model,
+            cache=self.loaded.cache,
+            tokenizer=self.loaded.tokenizer,
+            max_batch_size=self.loaded.sizes.batch,
+            max_chunk_size=self.loaded.chunk_size,
+        )
+
+    def _check(self, task: Task) -> None:
+        """ExLlamaV3 checks neither of these, and an unknown token can take the CUDA context down with it."""
+        if len(task.prompt) + task.max_tokens > self.ready.context_size:
+            raise EngineError(
+                f"{len(task.prompt)} prompt tokens and {task.max_tokens} new ones do not fit the context "
+                f"of {self.ready.context_size}."
+            )
+        if not task.prompt:
+            raise EngineError("The prompt is empty.")
+        if min(task.prompt) < 0 or max(task.prompt) >= self.loaded.model.config.vocab_size:
+            raise EngineError("The prompt holds a token that is not in the model's vocabulary.")
+
+    def _conclude(self, result: dict[str, Any]) -> None:
+        if result["stage"] == "error":
+            log.error("A job failed", exc_info=result["error"])
+            self._end(result["job"], "error", describe(result["error"]))
+        else:
+            self._end(result["job"], "length" if result["eos_reason"] == "max_new_tokens" else "stop")
+
+    def _end(self, job: Generation, ending: Ending, error: str = "") -> None:
+        progress = self._jobs.pop(job.number).report()
+        progress.ending, progress.error = ending, error
+        self._ended.append(progress)
+
+    def _recover(self, reason: str) -> None:
+        """Fail the jobs that had begun, and give those still waiting to a generator with sound pages."""
+        cuda_sync_active()  # raises if the CUDA context is lost, which only a new process can mend
+        waiting = [job for job in self.generator.pending_jobs if not job.written]
+        if len(waiting) == len(self._jobs):  # then it was one of them, and would be again
+            waiting = []
+        for job in list(self._jobs.values()):
+            if job not in waiting:
+                self._end(job, "error", reason)
+        self._jobs.clear()
+        self.generator.close()
+        self.generator = self._new_generator()
+        for job in waiting:
+            self.start(job.number, job.task)

@@ -1,0 +1,73 @@
+"""Chooses the context, the cache and the batch from the settings, the model and the free memory."""
+
+from dataclasses import dataclass
+
+from app.engine.errors import EngineError
+from config.settings import EngineSettings
+
+PAGE = 256
+BATCH_SIZES = (64, 32, 16, 8, 4, 2, 1)
+
+# Unless told otherwise the cache stops growing at this many contexts, and leaves the rest of the memory be.
+CONTEXTS = 4
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """What a model's cache costs, in bytes."""
+
+    page: int
+    slot: int = 0  # for each job in the batch; only recurrent and sliding-window models have such state
+
+
+@dataclass(frozen=True)
+class Sizes:
+    context: int
+    cache: int
+    batch: int
+
+    @property
+    def allocated(self) -> int:
+        """Tokens to allocate. ExLlamaV3 silently shortens a job that would reach the cache's last slots."""
+        return self.cache + PAGE
+
+
+def choose_sizes(settings: EngineSettings, model_context: int, footprint: Footprint, memory: int) -> Sizes:
+    """The largest sizes that the settings allow and that `memory` bytes can hold."""
+    context, cache = settings.context_size, settings.cache_size
+    if context and cache and context > cache:
+        raise EngineError(
+            f"engine.context_size ({context}) is larger than engine.cache_size ({cache}), which must hold it."
+        )
+    required = _pages(cache or context or 1)
+
+    def room(batch: int) -> int:
+        return (memory - batch * footprint.slot) // max(footprint.page, 1) - 1
+
+    # A long context is worth more than a wide batch, so the slots get a quarter of the memory at most.
+    batch = next((n for n in BATCH_SIZES if n * footprint.slot <= memory // 4 and room(n) >= required), 1)
+    if room(batch) < required:
+        raise too_little_memory(settings, max(room(batch), 0) * PAGE)
+
+    wanted = max(CONTEXTS * _pages(context or model_context), 2 * batch)
+    pages = required if cache else min(wanted, room(batch))
+    return Sizes(context or min(model_context, cache or pages * PAGE), pages * PAGE, batch)
+
+
+def too_little_memory(settings: EngineSettings, room: int | None = None) -> EngineError:
+    """The error for a load that does not fit. `room` is how many tokens would, if that is known."""
+    name = "cache_size" if settings.cache_size else "context_size" if settings.context_size else None
+    if name is None or room == 0:
+        return EngineError(
+            "The model's weights leave no memory for a cache. Free some, or use a smaller or more "
+            "strongly quantized model."
+        )
+    limit = f" to {room} or less" if room else ""
+    return EngineError(
+        f"There is too little free memory for {getattr(settings, name)} tokens. Lower engine.{name}{limit}, "
+        "or remove it to use what fits. On a GPU, a lower engine.cache_bits also makes room."
+    )
+
+
+def _pages(tokens: int) -> int:
+    return -(-tokens // PAGE)
