@@ -1,0 +1,82 @@
+"""The scripted model. It caches token ids in place of keys and values, and only ever sets logits."""
+
+import time
+
+import torch
+
+from app.engine.cpu.paged import AnyConfig, PagedModel, Pages
+from app.engine.scheduler import Scheduler
+from app.engine.sizing import Footprint, choose_sizes
+from tests.scripted.script import Script
+
+# Far enough apart that sampling at temperature 2 follows the script, and a logit bias of 100 overrules it.
+SCRIPTED_LOGIT = 90.0
+STOP_LOGIT = 45.0
+
+
+class ScriptedModel(PagedModel):
+    """The nth token it wants is the rule's nth, even if the ones before were overruled."""
+
+    scheduler = None
+
+    def prefill(self, input_ids, params):
+        jobs = self.scheduler.generator.active_jobs
+        self.jobs = [job for job in jobs if job.sequences[0].block_index_tensor is params["block_table"]]
+        if self.jobs[0].rule.fails_in == "prefill":
+            raise RuntimeError("scripted failure")
+        super().prefill(input_ids, params)
+
+    def forward(self, input_ids, params):
+        self.jobs = [job for job in self.scheduler.generator.active_jobs if job.is_prefill_done()]
+        self.scheduler.note_batch(len(self.jobs))
+        if any(job.rule.fails_in == "decode" and job.written >= len(job.rule.tokens) for job in self.jobs):
+            raise RuntimeError("scripted failure")
+        return super().forward(input_ids, params)
+
+    def compute(self, input_ids, rows, keep):
+        if delay := max(job.rule.delay for job in self.jobs):
+            time.sleep(delay)
+        stop = self.config.eos_token_id
+        logits = torch.zeros(len(rows), keep, self.config.vocab_size)
+        scores = logits.numpy()
+        scores[:, :, stop] = STOP_LOGIT
+        for index, (job, row) in enumerate(zip(self.jobs, rows, strict=True)):
+            history = row.extend(self.pages.tensors[0], input_ids[index])
+            if not history[: row.start].equal(job.sequences[0].sequence_ids.torch()[0, : row.start]):
+                raise RuntimeError("the pages hold another sequence's tokens")
+            for place in range(keep):
+                written = row.end - keep + 1 + place - len(job.task.prompt)
+                token = job.rule.tokens[written] if 0 <= written < len(job.rule.tokens) else stop
+                scores[index, place, token] = SCRIPTED_LOGIT
+        return logits
+
+
+class ScriptedScheduler(Scheduler):
+    """Gives each job its rule, and records what the engine was asked to do."""
+
+    def __init__(self, folder, settings):
+        self.script = Script(folder)
+        self.batch = 0
+        model = ScriptedModel(AnyConfig(folder))
+        model.scheduler = self
+        sizes = choose_sizes(settings, model.config.max_position_embeddings, Footprint(page=1), 1 << 30)
+        super().__init__(model.attach(Pages(sizes.allocated, [()], torch.long), sizes))
+
+    def start(self, number, task):
+        if self.idle:
+            self.batch = 0
+        self.script.record("prompts", task.prompt)
+        super().start(number, task)
+        if job := self._jobs.get(number):
+            job.rule = self.script.rule_for(task.prompt)
+
+    def cancel(self, number):
+        job = self._jobs.get(number)
+        super().cancel(number)
+        if job:
+            self.script.record("cancelled", job.task.prompt)
+
+    def note_batch(self, size):
+        if size != self.batch:
+            self.batch = size
+            self.script.record("batches", size)
