@@ -11,7 +11,7 @@ from exllamav3.util.memory import device_mem_info, free_mem
 
 from app.engine.errors import EngineError
 from app.engine.loaded import Loaded
-from app.engine.sizing import PAGE, Footprint, Sizes, choose_sizes, too_little_memory
+from app.engine.sizing import PAGE, Footprint, Sizes, choose_sizes, shrink
 from config.settings import EngineSettings
 
 CHUNK_SIZE = 2048
@@ -31,15 +31,13 @@ def load_model(folder: Path, settings: EngineSettings) -> Loaded:
     footprint = cache_footprint(model, settings.cache_bits)
     devices = range(torch.cuda.device_count())
     memory = sum(max(device_mem_info(device)[0] - RESERVE, 0) for device in devices) - weight_bytes(model)
-    if not (settings.cache_size or settings.context_size):  # a size that was asked for is always tried
-        memory -= min(WORKSPACE * len(devices), max(memory // 2, 0))
-    sizes = choose_sizes(settings, context, footprint, memory)
+    sizes = choose_sizes(settings, context, footprint, memory, slack=WORKSPACE * len(devices))
 
     while (loaded := _load(model, settings.cache_bits, sizes)) is None:
         model.unload()
         model = _describe(folder)
         free_mem()
-        sizes = _shrink(sizes, settings)
+        sizes = shrink(sizes, settings)
         log.warning("The model did not fit. Trying again with a cache of %d tokens.", sizes.cache)
     return loaded
 
@@ -97,17 +95,6 @@ def _load(model: Model, bits: int, sizes: Sizes) -> Loaded | None:
         raise
     model.warmup(cache=cache, max_chunk_size=chunk_size)  # overwrites pages, so before any generator
     return Loaded(model, cache, Tokenizer.from_config(config=model.config), _names(model), sizes, chunk_size)
-
-
-def _shrink(sizes: Sizes, settings: EngineSettings) -> Sizes:
-    """Half the cache, but no less than the settings ask for; failing that, a small batch."""
-    least = settings.cache_size or settings.context_size or CHUNK_SIZE
-    cache = -(-max(sizes.cache // 2, least) // PAGE) * PAGE
-    if cache < sizes.cache:
-        return Sizes(min(sizes.context, cache), cache, sizes.batch)
-    if sizes.batch > 4:
-        return Sizes(sizes.context, sizes.cache, 4)
-    raise too_little_memory(settings)
 
 
 def _names(model: Model) -> str:

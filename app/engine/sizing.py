@@ -11,6 +11,10 @@ BATCH_SIZES = (64, 32, 16, 8, 4, 2, 1)
 # Unless told otherwise the cache stops growing at this many contexts, and leaves the rest of the memory be.
 CONTEXTS = 4
 
+# After a load has run out of memory, nothing shrinks below these.
+SMALL_CACHE = 2048
+SMALL_BATCH = 4
+
 
 @dataclass(frozen=True)
 class Footprint:
@@ -32,8 +36,13 @@ class Sizes:
         return self.cache + PAGE
 
 
-def choose_sizes(settings: EngineSettings, model_context: int, footprint: Footprint, memory: int) -> Sizes:
-    """The largest sizes that the settings allow and that `memory` bytes can hold."""
+def choose_sizes(
+    settings: EngineSettings, model_context: int, footprint: Footprint, memory: int, slack: int = 0
+) -> Sizes:
+    """The largest sizes that the settings allow and `memory` bytes hold.
+
+    `slack` bytes are left over as a precaution, unless a size in the settings needs them.
+    """
     context, cache = settings.context_size, settings.cache_size
     if context and cache and context > cache:
         raise EngineError(
@@ -41,20 +50,33 @@ def choose_sizes(settings: EngineSettings, model_context: int, footprint: Footpr
         )
     required = _pages(cache or context or 1)
 
-    def room(batch: int) -> int:
-        return (memory - batch * footprint.slot) // max(footprint.page, 1) - 1
+    def room(batch: int, slack: int = 0) -> int:
+        return (memory - slack - batch * footprint.slot) // max(footprint.page, 1) - 1
 
+    if room(1) < required:
+        raise _too_little_memory(settings, max(room(1), 0) * PAGE)
+    slack = min(slack, memory // 2)
     # A long context is worth more than a wide batch, so the slots get a quarter of the memory at most.
-    batch = next((n for n in BATCH_SIZES if n * footprint.slot <= memory // 4 and room(n) >= required), 1)
-    if room(batch) < required:
-        raise too_little_memory(settings, max(room(batch), 0) * PAGE)
+    batches = (n for n in BATCH_SIZES if n * footprint.slot <= memory // 4)
+    batch = next((n for n in batches if not footprint.slot or room(n, slack) >= required), 1)
 
     wanted = max(CONTEXTS * _pages(context or model_context), 2 * batch)
-    pages = required if cache else min(wanted, room(batch))
+    pages = required if cache else max(min(wanted, room(batch, slack)), required)
     return Sizes(context or min(model_context, cache or pages * PAGE), pages * PAGE, batch)
 
 
-def too_little_memory(settings: EngineSettings, room: int | None = None) -> EngineError:
+def shrink(sizes: Sizes, settings: EngineSettings) -> Sizes:
+    """What to try when `sizes` did not fit after all. A size in the settings is never given up."""
+    least = settings.cache_size or settings.context_size or SMALL_CACHE
+    cache = _pages(max(sizes.cache * 2 // 3, least)) * PAGE
+    if cache < sizes.cache:
+        return Sizes(min(sizes.context, cache), cache, sizes.batch)
+    if sizes.batch > SMALL_BATCH:
+        return Sizes(sizes.context, sizes.cache, SMALL_BATCH)
+    raise _too_little_memory(settings)
+
+
+def _too_little_memory(settings: EngineSettings, room: int | None = None) -> EngineError:
     """The error for a load that does not fit. `room` is how many tokens would, if that is known."""
     name = "cache_size" if settings.cache_size else "context_size" if settings.context_size else None
     if name is None or room == 0:

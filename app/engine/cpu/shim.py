@@ -1,7 +1,6 @@
 """Imports ExLlamaV3 with stand-ins for its CUDA extension, for Triton and for pinned memory."""
 
 import importlib
-import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -31,10 +30,10 @@ class Extension:
 
 
 def install() -> None:
-    os.environ["EXL3_FUSED_SAMPLER"] = "0"
     sys.modules["exllamav3.ext"] = _module("exllamav3.ext", exllamav3_ext=Extension())
     with mock_triton():
         importlib.import_module("exllamav3")
+    vars(sys.modules["exllamav3.generator.sampler.custom"])["fused_sampler_enable"] = False
 
     stream = SimpleNamespace(synchronize=lambda: None)
     replacements = {
