@@ -21,7 +21,7 @@ class Scheduler:
         self.generator = self._new_generator()
         self._jobs: dict[int, Generation] = {}
         self._ended: list[Progress] = []
-        loaded.tokenizer.get_id_to_piece_list(include_special_tokens=True)  # or the first token waits for it
+        loaded.tokenizer.get_id_to_piece_list(True)  # or the first token waits for it
 
     @property
     def idle(self) -> bool:
@@ -39,15 +39,17 @@ class Scheduler:
 
     def cancel(self, number: int) -> None:
         if job := self._jobs.pop(number, None):
-            self.generator.cancel(job)
+            try:
+                self.generator.cancel(job)  # saves a checkpoint and may defragment, so it can fail too
+            except Exception as error:
+                self._recover(error)
 
     def step(self) -> list[Progress]:
         """Run one forward pass, and tell what has happened since the last."""
         try:
             results = self.generator.iterate() if self._jobs else []
         except Exception as error:
-            log.exception("A step of the generator failed")
-            self._recover(describe(error))
+            self._recover(error)
         else:
             for result in results:
                 if result["eos"]:
@@ -88,15 +90,16 @@ class Scheduler:
         progress.ending, progress.error = ending, error
         self._ended.append(progress)
 
-    def _recover(self, reason: str) -> None:
+    def _recover(self, error: Exception) -> None:
         """Fail the jobs that had begun, and give those still waiting to a generator with sound pages."""
+        log.error("The generator failed", exc_info=error)
         cuda_sync_active()  # raises if the CUDA context is lost, which only a new process can mend
         waiting = [job for job in self.generator.pending_jobs if not job.written]
         if len(waiting) == len(self._jobs):  # then it was one of them, and would be again
             waiting = []
         for job in list(self._jobs.values()):
             if job not in waiting:
-                self._end(job, "error", reason)
+                self._end(job, "error", describe(error))
         self._jobs.clear()
         self.generator.close()
         self.generator = self._new_generator()

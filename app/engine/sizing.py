@@ -8,7 +8,7 @@ from config.settings import EngineSettings
 PAGE = 256
 BATCH_SIZES = (64, 32, 16, 8, 4, 2, 1)
 
-# Unless told otherwise the cache stops growing at this many contexts, and leaves the rest of the memory be.
+# Unless told otherwise the cache stops at this many contexts, or at two pages for each job if that is more.
 CONTEXTS = 4
 
 # After a load has run out of memory, nothing shrinks below these.

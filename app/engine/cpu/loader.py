@@ -77,9 +77,8 @@ def load_model(folder: Path, settings: EngineSettings) -> Loaded:
     model = TransformersModel(config, network)
     shapes = model.probe()
     footprint = Footprint(page=PAGE * DTYPE.itemsize * sum(shape.numel() for shape in shapes))
-    context = getattr(
-        network.config.get_text_config(), "max_position_embeddings", config.max_position_embeddings
-    )
+    described = network.config.get_text_config()
+    context: int = getattr(described, "max_position_embeddings", None) or config.max_position_embeddings
     sizes = choose_sizes(settings, context, footprint, memory // 2)  # the machine has other work too
     return model.attach(Pages(sizes.allocated, shapes, DTYPE), sizes)
 
