@@ -31,12 +31,12 @@ class Script:
 
     def say(self, text, when="", delay=0):
         """Write `text` (or a list of token ids), then stop. Each forward pass takes `delay` seconds."""
-        self.record("rules", Rule(when, self.encode(text) if isinstance(text, str) else text, delay))
+        self.record("rules", Rule(when, self._tokens(text), delay))
 
     def fail(self, when="", after="", in_prefill=False):
         """Write `after`, then raise from the forward pass, which fails the whole batch. A prefill runs
         for one job alone, and not at all if the prompt is cached."""
-        self.record("rules", Rule(when, self.encode(after), fails_in="prefill" if in_prefill else "decode"))
+        self.record("rules", Rule(when, self._tokens(after), fails_in="prefill" if in_prefill else "decode"))
 
     def clear(self):
         """Forget the rules and all that was seen. The engine's prefix cache stays."""
@@ -77,6 +77,9 @@ class Script:
     def record(self, name, value):
         with (self.folder / f"{name}.jsonl").open("ab") as file:
             file.write(msgspec.json.encode(value) + b"\n")
+
+    def _tokens(self, text):
+        return self.encode(text) if isinstance(text, str) else text
 
     def _read(self, name, kind):
         try:
