@@ -14,6 +14,8 @@ Budget = Annotated[int, Meta(ge=0, lt=2**31)]
 Fraction = Annotated[float, Meta(ge=0, le=1)]
 Penalty = Annotated[float, Meta(ge=-2, le=2)]
 
+DEFAULT_BUDGETS: dict[Effort, int | None] = {"minimal": 256, "low": 1024, "medium": 8192}
+
 
 class Sampling(Struct, frozen=True, kw_only=True):
     """Options that a request, a YAML and generation_config.json may each set. None leaves it to the next."""
@@ -48,22 +50,24 @@ class ReasoningSettings(Section, frozen=True):
     tag_pairs: tuple[TagPair, ...] = ()
     parser: str = "auto"
     effort: Effort | None = None
-    budgets: dict[Effort, Budget] = field(
-        default_factory=lambda: {"minimal": 256, "low": 1024, "medium": 8192}
-    )
+    levels: dict[Effort, str | int | float] = {}
+    budgets: dict[Effort, Budget | None] = {}  # over DEFAULT_BUDGETS
     preserve: bool | None = None
     prompted: bool = False
     events: ReasoningEvents = "summary"
 
 
-class CallPatterns(Section, frozen=True):
+class CallPatterns(Section, frozen=True, kw_only=True):
     """A call syntax, spelt out with placeholders. docs/models.md explains each field."""
 
-    call: str
-    argument: str = ""
     start: str = ""
+    call: Annotated[str, Meta(pattern=r"\{arguments\}")]
     separator: str = ""
     end: str = ""
+    argument: str = ""  # none: the arguments are a JSON object
+    typed_argument: str = ""  # for a value that is not a string, where that is written differently
+    argument_separator: str = ""
+    quote: str = ""  # around strings; none: they are written raw
 
 
 class ToolSettings(Section, frozen=True):

@@ -1,0 +1,1 @@
+"""A model's dialect: its reasoning format and call syntax joined, learnt, checked and read."""

@@ -1,0 +1,153 @@
+"""Builds a dialect: learnt from the template, then overridden by the settings."""
+
+from collections.abc import Mapping, Sequence
+from typing import TypeVar
+
+from msgspec import structs
+
+from app.dialect.dialect import Dialect
+from app.dialect.manners import learn_basics, learn_manners, thought_fields
+from app.dialect.probe import QUESTION, Probe
+from app.prompt.layout import Layout, Manners
+from app.prompt.template import Template
+from app.prompt.turns import Turn
+from config.errors import ConfigError
+from config.settings import ModelSettings, ReasoningSettings, ToolSettings
+from reasoning import presets as reasoning_presets
+from reasoning.effort import Switches, learn_switches
+from reasoning.format import THINK, Pair, ReasoningFormat
+from reasoning.learn import ANSWER, THOUGHT, Samples, learn_format
+from reasoning.markers import markers
+from tools import presets as tool_presets
+from tools.learn import learn_syntax, syntax_in_instructions
+from tools.syntax import Invocation, Syntax
+
+T = TypeVar("T")
+
+_THINKING_TURN = Turn("assistant", ANSWER, THOUGHT)
+
+
+def learn_dialect(template: Template, stop_tokens: Sequence[str], settings: ModelSettings) -> Dialect:
+    layout = Layout(template, Manners(), ReasoningFormat(), tool_presets.HERMES)
+    # The settings' own variables may be the switch, set to off.
+    probe = learn_basics(Probe(layout, settings.template.kwargs, tuple(stop_tokens)))
+    switches = _learn_switches(probe)
+    thinking = learn_manners(probe.given(switches.on))
+    thinking = structs.replace(thinking, stop_tokens=(*stop_tokens, *_turn_end(thinking)))
+
+    turn = thinking.written(_THINKING_TURN)[1]
+    samples = Samples(
+        template.source,
+        (thinking.prompt_tail(), thinking.given(switches.off).prompt_tail()),
+        turn if THOUGHT in turn else None,
+        tuple(thinking.written(Turn("assistant", ANSWER), tools=tools)[1] for tools in (False, True)),
+    )
+    format, reasoning_origin = _override_format(*learn_format(samples), settings.reasoning)
+    syntax, syntax_origin = _override_syntax(settings.tools) or _learn_syntax(thinking, format)
+
+    manners = thinking.layout.manners
+    # Reasoning that no field brings back is written inline where the model cannot do without it.
+    needs_thought = settings.reasoning.prompted or format.calls_inside or "thinking" in template.strings
+    manners = structs.replace(
+        manners,
+        renders_calls=manners.renders_calls and syntax_origin != _DEFAULT,
+        thought_inline=needs_thought and not manners.thought_fields,
+    )
+    knows_syntax = syntax_origin != _DEFAULT and manners.shows_tools
+    return Dialect(
+        format,
+        syntax,
+        switches,
+        manners,
+        thinking.stop_tokens,
+        not knows_syntax,
+        reasoning_origin,
+        syntax_origin,
+    )
+
+
+_DEFAULT = "Ponder's default: the template shows no calls"
+
+
+def _learn_switches(probe: Probe) -> Switches:
+    template = probe.layout.template
+    history = [QUESTION, _THINKING_TURN, Turn("user", "qzlater")]
+    remembering = probe.assuming(thought_fields=thought_fields(probe))
+    return learn_switches(
+        template.variables,
+        template.strings,
+        lambda variables: probe.given(variables).render([QUESTION]),
+        lambda variables: remembering.given(variables).render(history),
+        THOUGHT,
+    )
+
+
+def _turn_end(probe: Probe) -> list[str]:
+    """The marker that ends an answer, where the model's own configuration does not name it."""
+    between, _, after = probe.turn_tail(_THINKING_TURN).rpartition(ANSWER)
+    if any(stop in after for stop in probe.stop_tokens):
+        return []
+    ends_block = markers(between.partition(THOUGHT)[2])
+    candidates = [marker for marker in markers(after) if marker not in ends_block]
+    ends_question = markers(probe.prompt_tail())[:1]
+    return [marker for marker in candidates if marker in ends_question][:1] or candidates[-1:]
+
+
+def _learn_syntax(probe: Probe, format: ReasoningFormat) -> tuple[Syntax, str]:
+    manners = probe.layout.manners
+
+    def render(calls: Sequence[Invocation]) -> str | None:
+        if len(calls) > 1 and not manners.parallel_calls:
+            return None
+        text = probe.written(Turn("assistant", calls=list(calls)))[1]
+        if format.channels:
+            return text.rpartition(format.channels.reasoning + format.channels.pair.end)[2]
+        text = text.rpartition(format.learnt.closer)[2] if format.learnt else text
+        for wrapper in format.wrappers:
+            text = text.strip().removeprefix(wrapper.opener).removesuffix(wrapper.closer)
+        return text.lstrip()
+
+    if manners.renders_calls and (syntax := learn_syntax(render)):
+        return syntax, "the template's rendering"
+    if syntax := syntax_in_instructions(probe.layout.template.source):
+        return syntax, "the template's instructions"
+    return tool_presets.HERMES, _DEFAULT
+
+
+def _override_syntax(settings: ToolSettings) -> tuple[Syntax, str] | None:
+    if settings.syntax:
+        syntax = Syntax(**structs.asdict(settings.syntax))
+        syntax.check()
+        return syntax, "`tools.syntax`"
+    if settings.parser != "auto":
+        return _preset(tool_presets.PRESETS, "tools.parser", settings.parser), f"the preset {settings.parser}"
+    return None
+
+
+def _override_format(
+    format: ReasoningFormat, origin: str, settings: ReasoningSettings
+) -> tuple[ReasoningFormat, str]:
+    if settings.parser != "auto":
+        format = _preset(reasoning_presets.PRESETS, "reasoning.parser", settings.parser)
+        origin = f"the preset {settings.parser}"
+    if settings.tag_pairs:
+        configured = tuple(Pair(pair.start, pair.end) for pair in settings.tag_pairs)
+        format, origin = (
+            structs.replace(format, configured=configured),
+            f"`reasoning.tag_pairs`, then {origin}",
+        )
+    if settings.prompted and not format.own_pair:
+        format, origin = structs.replace(format, learnt=THINK), "`reasoning.prompted`"
+    for token in settings.thinking_start_tokens:
+        if token.strip() not in [pair.opener for pair in format.pairs]:
+            raise ConfigError(
+                f"`reasoning.thinking_start_tokens` has {token!r}, which starts no pair. "
+                "Add it to `reasoning.tag_pairs` together with its end."
+            )
+    return format, origin
+
+
+def _preset(presets: Mapping[str, T], key: str, name: str) -> T:
+    if name not in presets:
+        raise ConfigError(f"`{key}` cannot be {name!r}. It is one of: auto, {', '.join(sorted(presets))}.")
+    return presets[name]

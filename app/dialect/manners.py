@@ -1,0 +1,96 @@
+"""Learns what a template can take: for each habit, the first way that loses no word of a small conversation."""
+
+from collections.abc import Iterable, Sequence
+from itertools import product
+from typing import Any
+
+import regex
+
+from app.dialect.probe import QUESTION, Probe
+from app.prompt.turns import Turn
+from reasoning.learn import ANSWER, THOUGHT
+from tools.learn import KEYS, NAMES
+from tools.syntax import Invocation
+
+_SYSTEM, _LATER = Turn("system", "qzsystem"), Turn("user", "qzlater")
+_ANSWER = Turn("assistant", ANSWER)
+_CALLS = [Invocation(NAMES[0], {KEYS[0]: "qzvalue"}), Invocation(NAMES[1], {KEYS[0]: "qzother"})]
+_ROUND = Turn("assistant", calls=_CALLS[:1], results={0: "qzresult"})
+_BOTH = Turn("assistant", calls=_CALLS, results={0: "qzresult", 1: "qzsecond"})
+_CALL_WORDS = (QUESTION.text, NAMES[0], "qzvalue")
+
+_THOUGHT_FIELD = regex.compile(r"[a-z_]*(?:think|thought|reason|tool_plan)[a-z_]*")
+
+
+def thought_fields(probe: Probe) -> tuple[str, ...]:
+    """The names under which the template might look for a turn's reasoning."""
+    return tuple(sorted(filter(_THOUGHT_FIELD.fullmatch, probe.layout.template.strings)))
+
+
+def learn_basics(probe: Probe) -> Probe:
+    """What it takes to render anything at all."""
+    return probe if probe.shows([QUESTION], QUESTION.text) else probe.assuming(no_tools="empty")
+
+
+def learn_manners(probe: Probe) -> Probe:
+    probe = _learn_calls(probe.assuming(shows_tools=probe.shows([QUESTION], "qztool", tools=True)))
+    thinking = [Turn("assistant", ANSWER, THOUGHT), Turn("assistant", "", THOUGHT, _CALLS[:1])]
+    fields = [
+        field
+        for field in thought_fields(probe)
+        if any(THOUGHT in probe.assuming(thought_fields=(field,)).turn_tail(turn) for turn in thinking)
+    ]
+    probe = probe.assuming(thought_fields=tuple(fields))
+
+    said = Turn("assistant", ANSWER, THOUGHT, _CALLS[:1], _ROUND.results)
+    # Mistral's older templates show the system message only while a user's turn is the last.
+    system = all(probe.shows([_SYSTEM, QUESTION, *rest], _SYSTEM.text) for rest in ([], [_ROUND]))
+    probe = probe.assuming(system=system)
+    late = Turn("system", "qznote")
+    return probe.assuming(
+        text_with_calls=probe.shows([QUESTION, said], QUESTION.text, ANSWER, *_CALL_WORDS[1:]),
+        repeats_user=probe.shows([QUESTION, _LATER], QUESTION.text, _LATER.text),
+        needs_user=not (
+            probe.shows([_SYSTEM], _SYSTEM.text) and probe.shows([_ANSWER, QUESTION], ANSWER, QUESTION.text)
+        ),
+        user_after_result=probe.shows([QUESTION, _ROUND, _LATER], "qzresult", _LATER.text),
+        late_system=system
+        and probe.shows(
+            [_SYSTEM, QUESTION, _ANSWER, late, _LATER], _SYSTEM.text, ANSWER, late.text, _LATER.text
+        )
+        and probe.shows([QUESTION, _ROUND, late], "qzresult", late.text),
+    )
+
+
+def _learn_calls(probe: Probe) -> Probe:
+    forms = product(("{id}", "functions.{name}:{index}"), ("", None, " "), (False, True))
+    ways = (probe.assuming(call_id=i, no_content=c, string_arguments=s) for i, c, s in forms)
+    native = next(filter(_renders_call, ways), None)
+    probe = native or probe.assuming(renders_calls=False)
+
+    # A template that knows nothing of tools may still print any role, but its model has never seen that one.
+    roles = (
+        ("tool", "function", "ipython", "observation") if native or probe.layout.manners.shows_tools else ()
+    )
+    results = [{"result_role": role, "result_parts": parts} for role, parts in product(roles, (False, True))]
+    probe = _first(probe, results, [QUESTION, _ROUND], (*_CALL_WORDS, "qzresult")) or probe.assuming(
+        result_role="user"
+    )
+    words = (*_CALL_WORDS, "qzother", "qzresult", "qzsecond")
+    return probe.assuming(parallel_calls=probe.shows([QUESTION, _BOTH], *words))
+
+
+def _renders_call(probe: Probe) -> bool:
+    """Arguments given in the wrong form come out as JSON inside a string, or as Python's repr."""
+    tail = probe.turn_tail(Turn("assistant", calls=_CALLS[:1]))
+    garbled = f'\\"{KEYS[0]}' in tail or (
+        f"{{'{KEYS[0]}" in tail and not probe.layout.manners.string_arguments
+    )
+    return all(word in tail for word in _CALL_WORDS[1:]) and not garbled
+
+
+def _first(
+    probe: Probe, options: Iterable[dict[str, Any]], turns: Sequence[Turn], words: Sequence[str]
+) -> Probe | None:
+    ways = (probe.assuming(**option) for option in options)
+    return next((way for way in ways if way.shows(turns, *words)), None)

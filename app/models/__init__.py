@@ -1,0 +1,1 @@
+"""Models: finding their files, and making them ready to serve."""

@@ -1,0 +1,1 @@
+"""From items to token ids: adapt the history to the template, render it, tokenize it."""

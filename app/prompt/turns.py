@@ -1,0 +1,137 @@
+"""Items to turns: the conversation as a template thinks of it, with users' text already shielded."""
+
+import base64
+import binascii
+from collections.abc import Iterable
+from typing import Literal
+
+import regex
+from msgspec import Struct
+
+from app.prompt.shield import Shield
+from reasoning.format import ReasoningFormat
+from responses.errors import InvalidRequest
+from responses.items import (
+    CustomToolCall,
+    FunctionCall,
+    FunctionCallOutput,
+    InputFile,
+    InputImage,
+    Item,
+    Message,
+    Part,
+    Reasoning,
+    Refusal,
+)
+from tools.syntax import Invocation
+from tools.toolbox import joined_name, replayed_arguments
+
+# How Open WebUI keeps reasoning in a message that it has shown.
+_DETAILS = regex.compile(r'(?s)\s*<details type="reasoning".*?</summary>(.*?)</details>\s*')
+
+
+class Turn(Struct):
+    """An assistant's turn holds all that it thought, said and called, and the results of those calls."""
+
+    role: Literal["system", "user", "assistant"]
+    text: str = ""
+    thought: str = ""
+    calls: list[Invocation] = []
+    results: dict[int, str] = {}  # by the position of the call
+
+
+def paragraphs(*texts: str | None) -> str:
+    return "\n\n".join(filter(None, texts))
+
+
+def to_turns(items: Iterable[Item], format: ReasoningFormat, shield: Shield) -> list[Turn]:
+    turns: list[Turn] = []
+    called: dict[str, list[tuple[Turn, int]]] = {}
+
+    def assistant() -> Turn:
+        if not turns or turns[-1].role != "assistant" or turns[-1].results:
+            turns.append(Turn("assistant"))
+        return turns[-1]
+
+    for item in items:
+        match item:
+            case Message(role="assistant"):
+                turn, (thought, text) = assistant(), _split_inline(_text(item.content), format)
+                turn.thought = paragraphs(turn.thought, shield.hide(thought))
+                turn.text = paragraphs(turn.text, shield.hide(text))
+            case Message():
+                turns.append(
+                    Turn("user" if item.role == "user" else "system", shield.hide(_text(item.content)))
+                )
+            case Reasoning() if item.text:
+                turn = assistant()
+                turn.thought = paragraphs(turn.thought, shield.hide(item.text))
+            case FunctionCall() | CustomToolCall():
+                turn = assistant()
+                called.setdefault(item.call_id, []).append((turn, len(turn.calls)))
+                name = shield.hide(joined_name(item.name, item.namespace))
+                turn.calls.append(Invocation(name, shield.hide_all(replayed_arguments(item))))
+            case FunctionCallOutput():
+                turn, position = _call_for(item.call_id, called)
+                turn.results[position] = paragraphs(
+                    turn.results.get(position), shield.hide(_text(item.output))
+                )
+    return [turn for turn in turns if turn != Turn("assistant")]
+
+
+def _call_for(call_id: str, called: dict[str, list[tuple[Turn, int]]]) -> tuple[Turn, int]:
+    """Some clients use one id many times. A result then answers the latest turn's first unanswered call."""
+    if call_id not in called:
+        raise InvalidRequest(
+            f"No tool call with the id {call_id[:100]!r} comes before its output.", param="input"
+        )
+    calls = called[call_id]
+    while len(calls) > 1 and (calls[0][0] is not calls[-1][0] or calls[0][1] in calls[0][0].results):
+        calls.pop(0)
+    return calls[0]
+
+
+def _split_inline(text: str, format: ReasoningFormat) -> tuple[str, str]:
+    """A reasoning block that opens an assistant's message is reasoning, as chat UIs replay it."""
+    if details := _DETAILS.match(text):
+        return regex.sub(r"(?m)^> ?", "", details[1]).strip(), text[details.end() :]
+    start = text.lstrip()
+    for pair in format.pairs:
+        if start.startswith(pair.opener):
+            thought, *answer = regex.split(
+                rf"(?<!(?<![^\s(])`){regex.escape(pair.closer)}", start.removeprefix(pair.opener), maxsplit=1
+            )
+            return thought.strip(), "".join(answer).lstrip("\n")
+    return "", text
+
+
+def _text(content: str | list[Part]) -> str:
+    return content if isinstance(content, str) else "\n".join(map(_part_text, content))
+
+
+def _part_text(part: Part) -> str:
+    match part:
+        case Refusal():
+            return part.refusal
+        case InputImage():
+            return "[An image was left out here: this model reads only text.]"
+        case InputFile():
+            return f"[File: {part.filename or 'unnamed'}]\n{_file_text(part)}"
+    return part.text
+
+
+def _file_text(file: InputFile) -> str:
+    name = f"The file {file.filename[:100]!r}" if file.filename else "An input file"
+    if file.file_data is None:
+        raise InvalidRequest(f"{name} has no `file_data`. Files are not fetched by URL or id.", param="input")
+    try:
+        data = base64.b64decode("".join(file.file_data.rpartition(",")[2].split()), validate=True)
+    except (binascii.Error, ValueError):
+        raise InvalidRequest(f"{name} has `file_data` that is not base64.", param="input") from None
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        text = None
+    if text is None or "\0" in text or text.startswith("%PDF-"):
+        raise InvalidRequest(f"{name} is not UTF-8 text, and only text files can be read.", param="input")
+    return text

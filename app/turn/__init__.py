@@ -1,0 +1,1 @@
+"""The one pipeline: a request is planned, run on the engine, and read into events."""

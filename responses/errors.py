@@ -1,0 +1,45 @@
+"""Errors as clients see them."""
+
+from msgspec import Struct
+
+
+class Problem(Struct, frozen=True):
+    type: str
+    code: str
+    message: str
+    param: str | None = None
+
+
+class ApiError(Exception):
+    status = 500
+    type = "server_error"
+    code = "server_error"
+
+    def __init__(self, message: str, *, param: str | None = None, code: str | None = None) -> None:
+        super().__init__(message)
+        self.problem = Problem(self.type, code or self.code, message, param)
+
+
+class InvalidRequest(ApiError):
+    status = 400
+    type = "invalid_request_error"
+    code = "invalid_value"
+
+
+class NotFound(ApiError):
+    status = 404
+    type = "not_found"
+    code = "not_found"
+
+
+class ContextExceeded(InvalidRequest):
+    """Clients compact their history when they see this code."""
+
+    code = "context_length_exceeded"
+
+    def __init__(self, tokens: int, window: int) -> None:
+        super().__init__(
+            f"The prompt has {tokens} tokens, which leaves no room to answer in the model's "
+            f"context window of {window} tokens.",
+            param="input",
+        )

@@ -1,0 +1,171 @@
+"""Finds the calls in an answer.
+
+A call is recovered where its intent is plain and never invented. With its marker it may name any tool, so that
+the client can tell the model of a wrong name. Without one, or in a code block, it must name a declared tool.
+Whatever turns out not to be a call is text, whole.
+"""
+
+from collections.abc import Mapping
+
+import regex
+
+from reasoning.markers import GAP, NEVER
+from reasoning.prose import Prose
+from reasoning.scanner import CUT, EITHER_END, Match, Reading, Scanner
+from responses.items import Phase
+from responses.pieces import Arguments, Call, Close, Piece, Text
+from responses.tools import NAME, Schema
+from tools.arguments import ArgumentReader
+from tools.patterns import patterns
+from tools.schema import argument_types
+from tools.syntax import Syntax, dumps
+from tools.values import TypesOf, discard, escaping, transcode
+
+_KEY_BEFORE = r"""["']([\w{}]+)["']\s*:\s*["']?\{%s\}"""
+
+
+class CallParser(Scanner[Piece]):
+    """`recipient` is given for a block that its header has already shown to be a call."""
+
+    def __init__(
+        self,
+        syntax: Syntax,
+        tools: Mapping[str, Schema],
+        *,
+        recipient: str | None = None,
+        phase: Phase | None = None,
+    ) -> None:
+        super().__init__()
+        self._syntax = syntax
+        self._tools = tools
+        self._recipient = recipient
+        self._phase = phase
+        self._patterns = patterns(syntax, frozenset(tools))
+        self._arguments = ArgumentReader(self, syntax, self._patterns)
+        self._prose = Prose(self._say)
+
+    def run(self) -> Reading[None]:
+        pattern = self._patterns.opener
+        if "{name}" not in self._syntax.call:
+            pattern = NEVER
+            yield from self._addressed()
+        while opener := (yield from self.until(pattern, self._prose.write)):
+            prose, marked = self._prose, opener["marker"] is not None
+            bare_name = (
+                not marked and opener.groupdict().get("name") and opener.start("name") == opener.start()
+            )
+            if prose.opens_span or (prose.in_code and not marked) or (bare_name and not prose.at_line_start):
+                prose.write(self.read(1))
+            else:
+                yield from self._group(opener, (marked and not prose.in_code) or self._recipient is not None)
+        self._prose.end()
+
+    def _say(self, text: str) -> None:
+        self.emit(Text(text, self._phase))
+
+    def _emit_call(self, piece: Piece) -> None:
+        self.emit(piece)
+
+    def _commit(self) -> None:
+        """What is on the tape is markup after all."""
+        self._prose.marker()
+        self.tape = None
+
+    def _group(self, head: Match | None, any_name: bool) -> Reading[None]:
+        while head:
+            self.tape = tape = []
+            self.skip(head)
+            called = yield from self._call(head, any_name)
+            if called:
+                yield from self.take(self._patterns.tail)
+                head = yield from self.peek(self._patterns.next_call)
+            if called and not head:
+                yield from self.take(self._patterns.end)
+            self._after_call("".join(tape), called)
+            if not called:
+                return
+
+    def _after_call(self, raw: str, called: bool) -> None:
+        self.tape = None
+        self._prose.write("".join(self._arguments.stray) if called else raw)
+        self._arguments.stray.clear()
+
+    def _call(self, head: Match, any_name: bool) -> Reading[bool]:
+        if self._syntax.shape == "envelope":
+            return (yield from self._envelope(any_name))
+        if not any_name and head["name"] not in self._tools:
+            return False
+        self._begin(head["name"])
+        self._end((yield from self._arguments.read(self._write, self._types(head["name"]))))
+        return True
+
+    def _envelope(self, any_name: bool) -> Reading[bool]:
+        """Name and arguments in one object, in either order. Its opening brace has been read."""
+        values, call = self._arguments.values, self._syntax.call
+        name_keys = {"name", *regex.findall(_KEY_BEFORE % "name", call)}
+        argument_keys = {"arguments", "parameters", *regex.findall(_KEY_BEFORE % "arguments", call)}
+        name, early, whole, braces = None, list[str](), None, 1
+
+        while (key := (yield from values.key())) is not None:
+            is_name = "{name}" in argument_keys and name is None
+            if is_name or (key in name_keys and name is None):
+                name = key if is_name else (yield from values.whole_string()) or ""
+                if not (name in self._tools or (any_name and regex.fullmatch(NAME, name))):
+                    return False
+                if not is_name:
+                    continue
+            if (is_name or key in argument_keys) and whole is None and name:
+                self._begin(name)
+                whole = yield from self._arguments.read(self._write, self._types(name))
+                if not whole:
+                    break
+            elif key in argument_keys and whole is None:
+                yield from values.value(early.append)
+            elif key == "function" and name is None and (yield from self.take(GAP + r"\{")):
+                braces += 1
+            elif any_name or name or key in ("id", "type"):
+                yield from values.value(discard)
+            else:
+                return False
+
+        closed = yield from self.take(rf"(?:{GAP}\}}){{1,{braces}}}")
+        if whole is None:
+            if not name or not (early or (any_name and closed)):
+                return False
+            self._begin(name)
+            json, whole = transcode("".join(early) or "{}", self._types(name))
+            self._write(json)
+        self._end(whole)
+        return True
+
+    def _addressed(self) -> Reading[None]:
+        """The header named the tool, and the block is its arguments."""
+        if not (name := self._recipient):
+            return
+        self._begin(name)
+        keys = list(self._tools.get(name, {}).get("properties") or ())
+        if (yield from self.peek(rf"""{GAP}(?:\{{{GAP}["'}}{CUT}]|{EITHER_END})""")):
+            self._end((yield from self._arguments.read(self._write, self._types(name))))
+        elif len(keys) == 1:  # the one argument, written raw
+            self._write(f'{{{dumps(keys[0])}: "')
+            yield from self.until(NEVER, escaping(self._write))
+            self._write("" if self.was_cut else '"}')
+            self._end(not self.was_cut)
+        else:
+            yield from self.until(NEVER, self._write)
+            self._end(False)
+
+    def _types(self, name: str) -> TypesOf:
+        return lambda key: argument_types(self._tools.get(name, {}), key)
+
+    def _begin(self, name: str) -> None:
+        self._commit()
+        self._emit_call(Call(name))
+
+    def _write(self, json: str) -> None:
+        if json:
+            self._emit_call(Arguments(json))
+
+    def _end(self, whole: bool) -> None:
+        if whole or not self.was_cut:
+            self._emit_call(Close())

@@ -1,0 +1,87 @@
+"""What a tool's JSON Schema says about the type of each argument."""
+
+from typing import Any
+
+from responses.tools import Schema
+
+Types = frozenset[str]
+ANY: Types = frozenset({"string", "number", "boolean", "null", "array", "object"})
+
+_TYPE_OF = {
+    str: "string",
+    int: "number",
+    float: "number",
+    bool: "boolean",
+    type(None): "null",
+    list: "array",
+    dict: "object",
+}
+
+
+def argument_types(parameters: Schema, key: str) -> Types:
+    """The JSON types that an argument may have. A schema that does not say, or makes no sense, allows any."""
+    objects = alternatives(parameters, parameters)
+    declared = [o["properties"][key] for o in objects if key in _mapping(o.get("properties"))]
+    schemas = declared or [o.get("additionalProperties") for o in objects]
+    return frozenset().union(*(value_types(schema, parameters) for schema in schemas)) or ANY
+
+
+def value_types(schema: Any, root: Schema) -> Types:
+    types: set[str] = set()
+    for option in alternatives(schema, root):
+        named = option.get("type")
+        types |= {"number" if name == "integer" else str(name) for name in _list(named) or [named]} & ANY
+        if named is None:
+            values = [option["const"]] if "const" in option else _list(option.get("enum"))
+            types |= {_TYPE_OF[type(value)] for value in values}
+            types |= {kind for key, kind in (("properties", "object"), ("items", "array")) if key in option}
+        if option.get("nullable"):
+            types.add("null")
+    return frozenset(types) or ANY
+
+
+def spelt_out(parameters: Schema) -> Schema:
+    """The parameters with the keys that templates take for granted, and with one type to each property."""
+
+    def spell(schema: Any) -> Schema:
+        schema = _mapping(schema)
+        kind = schema.get("type")
+        named = (
+            kind if isinstance(kind, str) else min(value_types(schema, parameters) - {"null"}, default="null")
+        )
+        return (
+            {"description": ""}
+            | schema
+            | {"type": "string" if value_types(schema, parameters) == ANY else named}
+        )
+
+    properties = {key: spell(schema) for key, schema in _mapping(parameters.get("properties")).items()}
+    return {"type": "object", "required": []} | parameters | {"properties": properties}
+
+
+def alternatives(schema: Any, root: Schema) -> list[Schema]:
+    """The schema and, each once, all that it refers to or combines."""
+    found: dict[int, Schema] = {}
+    waiting = [schema]
+    while waiting:
+        if isinstance(option := waiting.pop(), dict) and id(option) not in found:
+            found[id(option)] = option
+            waiting += [each for key in ("anyOf", "oneOf", "allOf") for each in _list(option.get(key))]
+            if isinstance(reference := option.get("$ref"), str):
+                waiting.append(resolve(reference, root))
+    return list(found.values())
+
+
+def resolve(reference: str, root: Schema) -> Any:
+    target: Any = root
+    for step in reference.split("/")[1:]:
+        target = _mapping(target).get(step.replace("~1", "/").replace("~0", "~"))
+    return target
+
+
+def _mapping(value: Any) -> Schema:
+    return value if isinstance(value, dict) else {}
+
+
+def _list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []

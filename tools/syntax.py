@@ -1,0 +1,141 @@
+"""A model's call syntax, as patterns with placeholders. Parsers, grammars and prompts all read this one value.
+
+Calls are written `start`, `call`, `separator`, `call`, ..., `end`. The shape follows from the patterns:
+
+    envelope   <tool_call>{"name": "{name}", "arguments": {arguments}}</tool_call>
+    named      [TOOL_CALLS]{name}[ARGS]{arguments}
+    tagged     <invoke name="{name}">{arguments}</invoke>    with <parameter name="{key}">{value}</parameter>
+    literal    {name}({arguments})                           with {key}={value} and a quote
+"""
+
+import json
+from collections.abc import Iterable
+from typing import Any, Literal, Self
+
+import regex
+from msgspec import Struct, structs
+
+from config.errors import ConfigError
+from config.settings import CallPatterns
+from reasoning.format import Channels
+from reasoning.markers import is_marker, segments
+
+PLACEHOLDER = regex.compile(r"\{(name|id|index|arguments|key|value)\}")
+ENVELOPE_START = regex.compile(r"""\{\s*["']""")
+
+# Llama writes these around its calls, though its templates show them bare.
+UNRENDERED_OPENERS = ("<|python_tag|>", "<|python_start|>")
+UNRENDERED_CLOSERS = ("<|python_end|>",)
+
+
+class Invocation(Struct, frozen=True):
+    """A call as a template is given it."""
+
+    name: str
+    arguments: dict[str, Any]
+    id: str = ""
+
+
+class Syntax(CallPatterns, frozen=True, kw_only=True):
+    other_heads: tuple[str, ...] = ()  # what the model may write in place of `head`, though no template does
+
+    @property
+    def shape(self) -> Literal["envelope", "named", "tagged", "literal"]:
+        if self.argument:
+            return "literal" if self.quote else "tagged"
+        return "envelope" if ENVELOPE_START.search(self.head) else "named"
+
+    @property
+    def head(self) -> str:
+        return self.call.partition("{arguments}")[0]
+
+    @property
+    def tail(self) -> str:
+        return self.call.partition("{arguments}")[2]
+
+    @property
+    def lead(self) -> str:
+        """What every group of calls begins with."""
+        return PLACEHOLDER.split(self.start + self.call)[0]
+
+    @property
+    def marker(self) -> str:
+        """The start of the lead, if it shows that a call is meant. A mere bracket does not."""
+        return next((segment for segment in segments(self.lead)[:1] if len(segment) > 1), "")
+
+    @property
+    def texts(self) -> tuple[str, ...]:
+        """All the markup that a call can hold."""
+        patterns = (self.start, self.call, self.separator, self.end, self.argument, self.typed_argument)
+        return (*patterns, self.quote, *self.other_heads, *UNRENDERED_OPENERS, *UNRENDERED_CLOSERS)
+
+    @property
+    def recipient_prefix(self) -> str:
+        """What stands before the tool's name where a header addresses it."""
+        return found[1] if (found := regex.search(r"\bto=(\S*?)\{name\}", self.call)) else ""
+
+    def check(self) -> None:
+        """Refuses a syntax from a YAML file that could not be parsed."""
+        used = PLACEHOLDER.findall
+        arguments = filter(None, (self.argument, self.typed_argument))
+        if "name" not in used(self.call if self.shape == "envelope" else self.head):
+            raise ConfigError(
+                "`tools.syntax.call` needs {name}, before {arguments} unless both are in one object."
+            )
+        if used(self.call).count("arguments") > 1 or {"key", "value"} & {
+            *used(self.start + self.call + self.end)
+        }:
+            raise ConfigError(
+                "`tools.syntax.call` has {arguments} once; {key} and {value} belong in `argument`."
+            )
+        if any(used(argument)[:2] != ["key", "value"] for argument in arguments):
+            raise ConfigError("`tools.syntax.argument` needs {key} and then {value}.")
+        if self.shape == "tagged" and self.argument.endswith("{value}"):
+            raise ConfigError("`tools.syntax.argument` needs a closer after {value}, or else a `quote`.")
+
+    def inside(self, channels: Channels) -> Self:
+        """The syntax of a block's body: the splitter reads the header and the end."""
+        header = regex.compile(rf"(?s)(?:{regex.escape(channels.start)})?+.*?(?:{channels.header_pattern})")
+        start, call = self.start, self.call
+        if found := header.match(start):
+            start = start[found.end() :]
+        elif found := header.match(call):
+            start, call = "", call[found.end() :]
+        call, separator, end = (text.partition(channels.end)[0] for text in (call, self.separator, self.end))
+        return structs.replace(self, start=start, call=call, separator=separator, end=end)
+
+    def write(self, calls: Iterable[Invocation]) -> str:
+        written = (
+            fill(self.call, name=c.name, id=c.id, index=str(i), arguments=self._arguments(c.arguments))
+            for i, c in enumerate(calls)
+        )
+        return self.start + self.separator.join(written) + self.end
+
+    def argument_for(self, is_string: bool) -> str:
+        return self.argument if is_string else self.typed_argument or self.argument
+
+    def _arguments(self, arguments: dict[str, Any]) -> str:
+        if not self.argument:
+            return dumps(arguments)
+        return self.argument_separator.join(
+            fill(self.argument_for(isinstance(value, str)), key=key, value=self._value(value))
+            for key, value in arguments.items()
+        )
+
+    def _value(self, value: Any) -> str:
+        match value:
+            case str() if not self.quote or is_marker(self.quote):
+                return self.quote + value + self.quote
+            case list() if is_marker(self.quote):
+                return f"[{','.join(map(self._value, value))}]"
+            case dict() if is_marker(self.quote):
+                return f"{{{','.join(f'{key}:{self._value(entry)}' for key, entry in value.items())}}}"
+        return dumps(value)
+
+
+def fill(pattern: str, **values: str) -> str:
+    return PLACEHOLDER.sub(lambda placeholder: values.get(placeholder[1], placeholder[0]), pattern)
+
+
+def dumps(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
