@@ -24,9 +24,7 @@ class _Loader(yaml.SafeLoader):
         names = [key.value for key, _ in node.value]
         for position, (key, _) in enumerate(node.value):
             if key.value in names[:position]:
-                raise yaml.MarkedYAMLError(
-                    problem=f"`{key.value}` is given twice", problem_mark=key.start_mark
-                )
+                raise yaml.MarkedYAMLError(problem=f"`{key.value}` is given twice", problem_mark=key.start_mark)
         return super().construct_mapping(node, deep)
 
 
@@ -71,9 +69,7 @@ def _explain(message: str, kind: type[ModelSettings]) -> str:
         nearest = (misplaced or difflib.get_close_matches(key, known, n=1, cutoff=0))[0]
         return f"there is no setting `{key}`. Did you mean `{nearest}`?"
     of_key = where.startswith("`key`")
-    if values := [
-        v for option in _options(known.get(section), of_key) for v in getattr(option, "values", ())
-    ]:
+    if values := [v for option in _options(known.get(section), of_key) for v in getattr(option, "values", ())]:
         return f"{'a key of ' * of_key}`{path}` is one of: {', '.join(map(str, values))}."
     return f"`{path}`: {reason}."
 

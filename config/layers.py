@@ -45,8 +45,6 @@ def first_set(*choices: Sampling) -> Sampling:
 
 def _merge(lower: Layer, upper: Layer) -> Layer:
     return lower | {
-        key: _merge(lower[key], value)
-        if isinstance(value, dict) and isinstance(lower.get(key), dict)
-        else value
+        key: _merge(lower[key], value) if isinstance(value, dict) and isinstance(lower.get(key), dict) else value
         for key, value in upper.items()
     }

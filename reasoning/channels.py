@@ -9,10 +9,10 @@ import regex
 from reasoning.format import Channels
 from reasoning.markers import GAP, MARKER, any_of, loosely, markers, segments
 from reasoning.prose import Prose
-from reasoning.scanner import CUT, EITHER_END, Reading, Sink
+from reasoning.scanner import CUT, EITHER_END, Reading
 from reasoning.splitter import Addressed, Splitter
 from responses.items import Phase
-from responses.pieces import Close, Text, Thought
+from responses.pieces import Close, Text
 from responses.tools import NAME
 
 _RECIPIENT = regex.compile(rf"\bto=({NAME})")
@@ -25,7 +25,7 @@ class ChannelSplitter(Splitter):
         self._labels = set(segments(channels.reasoning + channels.answer + channels.commentary))
         # An end counts where a block or nothing follows; elsewhere it is a string in a file being written.
         starts = any_of(markers(channels.start)[:1] + markers(channels.reasoning)[:1])
-        end, start = regex.escape(channels.end), loosely(channels.start)
+        end, start = any_of([channels.end, *channels.turn_ends]), loosely(channels.start)
         self._end = f"{end}(?={GAP}(?:{starts}|{EITHER_END}))|{start}(?={GAP}(?:{MARKER}|to=))"
 
         if self.thinking:
@@ -48,16 +48,20 @@ class ChannelSplitter(Splitter):
         return header[0] if header else ""
 
     def _block(self, header: str, *, continued: bool = False) -> Reading[None]:
-        sink = self._open(header)
-        prose = Prose(sink, after_marker=not continued)
+        prose = self._open(header, continued)
         while (end := (yield from self.until(self._end, prose.write))) and prose.opens_span:
             prose.write(self.skip(end))
-        if end:
+        if end and self.thinking:
+            self.skip(end)
+            self._close_thought()
+        elif end:
             self.skip(end)
             self.emit(Close())
-            self.thinking, self.answering = None, False
+            self.answering = False
+        elif self.answering:
+            prose.end()
 
-    def _open(self, header: str) -> Sink:
+    def _open(self, header: str, continued: bool) -> Prose:
         channels = self._channels
         recipient = _RECIPIENT.search(header)
         words = set(regex.findall(rf"{MARKER}|to={NAME}|\w+", header))
@@ -66,14 +70,14 @@ class ChannelSplitter(Splitter):
             self.emit(Addressed(recipient[1]))
         elif words & _own_labels(channels.reasoning, channels):
             self.thinking = channels.pair
-            return lambda text: self.emit(Thought(text))
+            return self._thought
         elif not channels.header_end and set(markers(header)) - self._labels:
             self.emit(Addressed(""))
         elif channels.commentary:
             aside = words & _own_labels(channels.commentary, channels)
             phase = "commentary" if aside else "final_answer"
         self.answering = True
-        return lambda text: self.emit(Text(text, phase))
+        return Prose(lambda text: self.emit(Text(text, phase)), after_marker=not continued)
 
 
 def _own_labels(header: str, channels: Channels) -> set[str]:

@@ -35,9 +35,7 @@ class Switches(Struct, frozen=True):
         """The template has a way of its own to ask for less thought, so budgets are not needed."""
         return any(EFFORTS.index(level) < EFFORTS.index("high") for level in self.levels)
 
-    def variables(
-        self, thinks: bool | None, effort: Effort | None, chosen: Mapping[Effort, object]
-    ) -> Variables:
+    def variables(self, thinks: bool | None, effort: Effort | None, chosen: Mapping[Effort, object]) -> Variables:
         """`chosen` holds the levels that the YAML gives for some efforts, in place of the nearest."""
         if thinks is False:
             return self.off or self._level("none")

@@ -31,6 +31,7 @@ class Channels(Struct, frozen=True):
     answer: str
     end: str
     commentary: str = ""  # the header of text that comes before a call, where it has one of its own
+    turn_ends: tuple[str, ...] = ()  # stand in for `end` on a turn's last block
 
     @property
     def header_end(self) -> str:
@@ -56,6 +57,16 @@ DEFAULT_PAIRS = (
     Pair("<|think|>", "<|end|><|begin|>assistant<|content|>"),
     Pair("<thinking>", "</thinking>"),
     Pair("[THINK]", "[/THINK]"),
+)
+
+
+HARMONY = Channels(
+    start="<|start|>assistant",
+    reasoning="<|channel|>analysis<|message|>",
+    answer="<|channel|>final<|message|>",
+    end="<|end|>",
+    commentary="<|channel|>commentary<|message|>",
+    turn_ends=("<|call|>", "<|return|>"),
 )
 
 
@@ -94,7 +105,9 @@ class ReasoningFormat(Struct, frozen=True):
         """Every marker that the splitter acts on."""
         texts = [text for pair in self.pairs + self.wrappers for text in (pair.opener, pair.closer)]
         if channels := self.channels:
-            texts += markers(channels.start + channels.reasoning + channels.answer + channels.end)
+            texts += markers(channels.start + channels.reasoning + channels.answer + channels.end) + [
+                *channels.turn_ends
+            ]
         return set(filter(None, texts))
 
     def opening(self, prompt: str, start_tokens: tuple[str, ...] = ()) -> Opening:

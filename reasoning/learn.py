@@ -3,7 +3,7 @@
 import regex
 from msgspec import Struct, structs
 
-from reasoning.format import DEFAULT_PAIRS, Channels, Pair, ReasoningFormat
+from reasoning.format import DEFAULT_PAIRS, HARMONY, Channels, Pair, ReasoningFormat
 from reasoning.markers import common_prefix, is_marker, markers, units
 
 THOUGHT, ANSWER = "qzthought", "qzanswer"
@@ -13,7 +13,7 @@ _SIDE = regex.compile(r"(?i)/|start|begin|open|prefix|end|close|suffix")
 _CLOSING = regex.compile(r"(?i)/|end|close|suffix")
 
 # What models write though their templates never render it, each under a marker that gives the family away.
-_COMMENTARY = {"<|channel|>analysis<|message|>": "<|channel|>commentary<|message|>"}
+_CHANNELS = {HARMONY.reasoning: HARMONY}
 _CALLS_INSIDE = {"<|inner_prefix|>"}
 _WRAPPERS = {
     "<response></response>": Pair("<response>", "</response>"),
@@ -40,11 +40,12 @@ def learn_format(samples: Samples) -> tuple[ReasoningFormat, str]:
         format, origin = ReasoningFormat(), "nowhere: the template knows nothing of thinking"
 
     if channels := format.channels:
-        channels = structs.replace(channels, commentary=_COMMENTARY.get(channels.reasoning, ""))
+        known = _CHANNELS.get(channels.reasoning, channels)
+        channels = structs.replace(channels, commentary=known.commentary, turn_ends=known.turn_ends)
         return ReasoningFormat(channels=channels, defaults=()), origin
-    known = [wrapper for marker, wrapper in _WRAPPERS.items() if marker in samples.source]
+    unrendered = [wrapper for marker, wrapper in _WRAPPERS.items() if marker in samples.source]
     seen = [_wrapper(answer, format.learnt) for answer in samples.answers]
-    wrappers = tuple(dict.fromkeys(w for w in (*known, *format.wrappers, *seen) if w.start or w.end))
+    wrappers = tuple(dict.fromkeys(w for w in (*unrendered, *format.wrappers, *seen) if w.start or w.end))
     inside = format.learnt is not None and format.learnt.opener in _CALLS_INSIDE
     return structs.replace(format, wrappers=wrappers, calls_inside=inside), origin
 

@@ -53,6 +53,11 @@ def loosely(text: str) -> str:
     return GAP.join(map(regex.escape, segments(text)))
 
 
+def escape(text: str) -> str:
+    """A pattern for the text that means the same to Python and to llguidance."""
+    return regex.sub(r"[^A-Za-z0-9_]", lambda char: rf"\U{ord(char[0]):08x}", text)
+
+
 def any_of(texts: Iterable[str]) -> str:
     """A pattern for the longest of the texts that matches."""
     ordered = sorted(set(texts), key=lambda text: (-len(text), text))

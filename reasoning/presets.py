@@ -1,12 +1,12 @@
 """Reasoning formats under the names that vLLM gives them. Learning needs none of the names."""
 
-from reasoning.format import DEFAULT_PAIRS, THINK, Channels, Pair, ReasoningFormat
+from reasoning.format import DEFAULT_PAIRS, HARMONY, THINK, Channels, Pair, ReasoningFormat
 
 _KNOWN = {pair.opener: pair for pair in DEFAULT_PAIRS}
 
 
-def _channels(start: str, reasoning: str, answer: str, end: str, commentary: str = "") -> ReasoningFormat:
-    return ReasoningFormat(channels=Channels(start, reasoning, answer, end, commentary), defaults=())
+def _channels(start: str, reasoning: str, answer: str, end: str) -> ReasoningFormat:
+    return ReasoningFormat(channels=Channels(start, reasoning, answer, end), defaults=())
 
 
 _FAMILIES = {
@@ -22,16 +22,8 @@ _FAMILIES = {
     "cohere_command3 cohere_command4": ReasoningFormat(
         learnt=_KNOWN["<|START_THINKING|>"], wrappers=(Pair("<|START_RESPONSE|>", "<|END_RESPONSE|>"),)
     ),
-    "openai_gptoss harmony": _channels(
-        "<|start|>assistant",
-        "<|channel|>analysis<|message|>",
-        "<|channel|>final<|message|>",
-        "<|end|>",
-        "<|channel|>commentary<|message|>",
-    ),
-    "muse_glimmer muse": _channels(
-        "<|start|>assistant", " to=self<|message|>", " to=user<|message|>", "<|eom|>"
-    ),
+    "openai_gptoss harmony": ReasoningFormat(channels=HARMONY, defaults=()),
+    "muse_glimmer muse": _channels("<|start|>assistant", " to=self<|message|>", " to=user<|message|>", "<|eom|>"),
     "inkling": _channels("<|message_model|>", "<|content_thinking|>", "<|content_text|>", "<|end_message|>"),
 }
 

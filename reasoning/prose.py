@@ -14,6 +14,10 @@ class Prose:
         self._line_is_blank = True
 
     @property
+    def after_backtick(self) -> bool:
+        return self._ticks > 0
+
+    @property
     def opens_span(self) -> bool:
         """The last character is a backtick that opens a code span, so a marker here is only mentioned."""
         return 0 < self._ticks < 3 and not self._in_span

@@ -25,24 +25,46 @@ Split = Thought | Text | Addressed | Close
 
 
 class Splitter(Scanner[Split]):
-    """`thinking` is the pair whose block is open. `answering` is set once the answer has begun."""
+    """`thinking` is the pair whose block is open. `answering` is set once the answer has begun.
 
-    def __init__(self, format: ReasoningFormat, opening: Opening, call_marker: str = "") -> None:
+    `bound`: a grammar holds the answer, so no block can open in the middle of it.
+    """
+
+    def __init__(self, format: ReasoningFormat, opening: Opening, call_marker: str, bound: bool) -> None:
         super().__init__()
         self.format = format
         self.opening = opening
         self.thinking = opening.pair
         self.answering = opening.state == "continuing"
         self._call = regex.escape(call_marker) or NEVER
+        self._closed = bound or opening.state != "fresh"
+        self._thought = Prose(lambda text: self.emit(Thought(text)), after_marker=True)
+
+    @property
+    def closing(self) -> str:
+        """The text that would close the open block from here."""
+        if self.thinking is None:
+            return ""
+        end = self.thinking.end
+        if self.unread and not self._thought.opens_span and end.lstrip().startswith(self.unread):
+            return end.lstrip().removeprefix(self.unread)
+        return "\n" + end if self._thought.opens_span and not end[0].isspace() else end
+
+    @property
+    def since_closing(self) -> str:
+        """All that was written after the last closer."""
+        return "".join(self.tape or ()) + self.unread
+
+    def _close_thought(self) -> None:
+        self.emit(Close())
+        self._thought.marker()
+        self.thinking, self._closed, self.tape = None, True, []
 
 
 class PairSplitter(Splitter):
     def run(self) -> Reading[None]:
         self._pairs = {pair.opener: pair for pair in reversed(self.format.pairs)}
-        self._prose = Prose(
-            lambda text: self.emit(Text(text)), after_marker=self.opening.state == "answering"
-        )
-        self._closed = self.opening.state != "fresh"
+        self._prose = Prose(lambda text: self.emit(Text(text)), after_marker=self.opening.state == "answering")
         if self.thinking:
             yield from self.take(GAP + regex.escape(self.thinking.opener))  # written again out of habit
             yield from self._think(self.thinking)
@@ -66,16 +88,14 @@ class PairSplitter(Splitter):
 
     def _think(self, pair: Pair) -> Reading[None]:
         self.thinking, self.answering = pair, False
-        prose = Prose(lambda text: self.emit(Thought(text)), after_marker=True)
-        call = self._call if self.format.calls_inside else NEVER
+        prose, call = self._thought, self._call if self.format.calls_inside else NEVER
         while marker := (yield from self.until(f"({regex.escape(pair.closer)})|{call}", prose.write)):
             if not prose.opens_span:
                 break
             prose.write(self.skip(marker))
         if marker:
             self.read(len(marker[1] or ""))
-            self.emit(Close())
-            self.thinking, self._closed = None, True
+            self._close_thought()
         self._prose.marker()
 
     def _answer(self) -> Reading[Pair | None]:
@@ -94,7 +114,7 @@ class PairSplitter(Splitter):
                 prose.marker()
                 return self._pairs[text]
             else:
-                self._closed = marker.lastgroup == "call"
+                self._closed |= marker.lastgroup == "call"
                 prose.write(text)
         if self.unread == CUT or not any(wrapper.end for wrapper in self.format.wrappers):
             prose.end()

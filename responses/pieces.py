@@ -1,6 +1,7 @@
 """Pieces: a model's output once its markup is gone. Parsers make them; the builder turns them into events."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import groupby
 
 from msgspec import Struct
 
@@ -34,3 +35,18 @@ class Close(Struct, gc=False):
 
 
 Piece = Thought | Text | Call | Arguments | Close
+
+
+def merged(pieces: Iterable[Piece]) -> list[Piece]:
+    """The same pieces, with neighbours that belong to one item joined."""
+    joined: list[Piece] = []
+    for _, group in groupby(pieces, type):
+        first, *_ = run = list(group)
+        text = "".join(getattr(piece, "text", "") for piece in run)
+        if isinstance(first, Text):
+            joined.append(Text(text, first.phase, [p for piece in run for p in getattr(piece, "logprobs", ())]))
+        elif isinstance(first, Thought | Arguments):
+            joined.append(type(first)(text))
+        else:
+            joined += run
+    return joined

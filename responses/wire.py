@@ -53,7 +53,5 @@ def convert(body: Json, kind: type[T]) -> T:
         path = location[1] if (location := _LOCATION.fullmatch(where)) else ""
         if missing := _MISSING.fullmatch(reason):
             path = f"{path}.{missing[1]}".lstrip(".")
-            raise InvalidRequest(
-                f"`{path}` is required.", param=path, code="missing_required_parameter"
-            ) from None
+            raise InvalidRequest(f"`{path}` is required.", param=path, code="missing_required_parameter") from None
         raise InvalidRequest(f"`{path}`: {reason[:200]}.", param=path) from None

@@ -2,12 +2,12 @@
 
 import json
 
-from app.dialect.reader import Reader
+from app.dialect.reader import Expectation, Reader
 from responses.pieces import Arguments, Call, Close, Text, Thought
 
 
-def read(dialect, opening, chunks, tools=None, *, cut=False, **options):
-    reader = Reader(dialect.format, dialect.syntax, opening, tools or {}, **options)
+def read(dialect, opening, chunks, tools=None, *, cut=False, binding="nothing"):
+    reader = Reader(Expectation(dialect.format, dialect.syntax, opening, tools or {}, binding))
     pieces = [piece for chunk in chunks for piece in reader.feed(chunk)]
     return items(pieces + reader.finish(cut=cut))
 
@@ -25,9 +25,7 @@ def items(pieces):
             case Arguments(text):
                 found[-1]["arguments"] += text
         is_open = None if isinstance(piece, Close) else type(piece)
-    return [
-        item | {"arguments": _parsed(item["arguments"])} if "arguments" in item else item for item in found
-    ]
+    return [item | {"arguments": _parsed(item["arguments"])} if "arguments" in item else item for item in found]
 
 
 def _parsed(arguments):

@@ -48,9 +48,7 @@ class ArgumentReader:
             if not (yield from read_value(key, out, types_of(key["key"]))):
                 return False
             comma = ", "
-        whole = (
-            bool((yield from self._scanner.peek(self._patterns.first_of_tail))) or not self._scanner.was_cut
-        )
+        whole = bool((yield from self._scanner.peek(self._patterns.first_of_tail))) or not self._scanner.was_cut
         out("}" * whole)
         return whole
 

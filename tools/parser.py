@@ -6,6 +6,7 @@ Whatever turns out not to be a call is text, whole.
 """
 
 from collections.abc import Mapping
+from typing import Literal
 
 import regex
 
@@ -21,6 +22,9 @@ from tools.schema import argument_types
 from tools.syntax import Syntax, dumps
 from tools.values import TypesOf, discard, escaping, transcode
 
+# What a grammar holds the model to. A call that could slip past that grammar is not recovered.
+Binding = Literal["nothing", "calls", "answer"]
+
 _KEY_BEFORE = r"""["']([\w{}]+)["']\s*:\s*["']?\{%s\}"""
 
 
@@ -34,13 +38,15 @@ class CallParser(Scanner[Piece]):
         *,
         recipient: str | None = None,
         phase: Phase | None = None,
+        binding: Binding = "nothing",
     ) -> None:
         super().__init__()
         self._syntax = syntax
         self._tools = tools
         self._recipient = recipient
         self._phase = phase
-        self._patterns = patterns(syntax, frozenset(tools))
+        self._binding = binding
+        self._patterns = patterns(syntax, frozenset(tools), binding != "nothing")
         self._arguments = ArgumentReader(self, syntax, self._patterns)
         self._prose = Prose(self._say)
 
@@ -49,15 +55,18 @@ class CallParser(Scanner[Piece]):
         if "{name}" not in self._syntax.call:
             pattern = NEVER
             yield from self._addressed()
+        elif self._binding == "answer" and not (yield from self.peek(f"{GAP}(?:{pattern})")):
+            pattern = NEVER  # the answer is JSON, and what looks like a call in it is a string
+        exact = self._binding != "nothing"
         while opener := (yield from self.until(pattern, self._prose.write)):
             prose, marked = self._prose, opener["marker"] is not None
-            bare_name = (
-                not marked and opener.groupdict().get("name") and opener.start("name") == opener.start()
-            )
-            if prose.opens_span or (prose.in_code and not marked) or (bare_name and not prose.at_line_start):
+            mentioned = prose.after_backtick if exact else prose.opens_span
+            bare_name = "name" in opener.groupdict() and opener.start("name") == opener.start()
+            if mentioned or (prose.in_code and not marked) or (bare_name and not prose.at_line_start):
                 prose.write(self.read(1))
             else:
-                yield from self._group(opener, (marked and not prose.in_code) or self._recipient is not None)
+                is_meant = (marked and not prose.in_code) or self._recipient is not None
+                yield from self._group(opener, any_name=is_meant and not exact)
         self._prose.end()
 
     def _say(self, text: str) -> None:
@@ -71,9 +80,9 @@ class CallParser(Scanner[Piece]):
         self._prose.marker()
         self.tape = None
 
-    def _group(self, head: Match | None, any_name: bool) -> Reading[None]:
+    def _group(self, head: Match | None, *, any_name: bool) -> Reading[None]:
         while head:
-            self.tape = tape = []
+            self.tape = tape = list[str]()
             self.skip(head)
             called = yield from self._call(head, any_name)
             if called:
@@ -104,6 +113,7 @@ class CallParser(Scanner[Piece]):
         values, call = self._arguments.values, self._syntax.call
         name_keys = {"name", *regex.findall(_KEY_BEFORE % "name", call)}
         argument_keys = {"arguments", "parameters", *regex.findall(_KEY_BEFORE % "arguments", call)}
+        other_keys = {"id", "type", *regex.findall(r'"(\w+)"', call)}
         name, early, whole, braces = None, list[str](), None, 1
 
         while (key := (yield from values.key())) is not None:
@@ -123,7 +133,7 @@ class CallParser(Scanner[Piece]):
                 yield from values.value(early.append)
             elif key == "function" and name is None and (yield from self.take(GAP + r"\{")):
                 braces += 1
-            elif any_name or name or key in ("id", "type"):
+            elif any_name or name or key in other_keys:
                 yield from values.value(discard)
             else:
                 return False

@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import regex
 
-from reasoning.markers import GAP, NEVER, any_of, loosely, segments
+from reasoning.markers import GAP, NEVER, any_of, escape, loosely, segments
 from reasoning.scanner import EITHER_END, END
 from responses.tools import NAME
 from tools.syntax import ENVELOPE_START, PLACEHOLDER, UNRENDERED_CLOSERS, UNRENDERED_OPENERS, Syntax, fill
@@ -15,7 +15,9 @@ _TAGGED_KEY = r'[^\n<>"]{1,128}?'
 
 
 class Patterns:
-    def __init__(self, syntax: Syntax, names: frozenset[str]) -> None:
+    """`exact`: a call counts only if it begins with the trigger at which a grammar takes hold of it."""
+
+    def __init__(self, syntax: Syntax, names: frozenset[str], exact: bool) -> None:
         self._syntax = syntax
         head, tail = syntax.head, syntax.tail
         if syntax.shape == "envelope":  # its braces and keys are read as JSON, in any order
@@ -33,9 +35,14 @@ class Patterns:
         bare = head if syntax.marker in syntax.start else head.replace(syntax.marker, "", 1)
         first = f"(?:{_pattern(start)}{GAP})?" if start.strip() else ""
         declared = any_of(names)
-        self.unmarked = first + self._head(bare, NAME)
-        self.opener = f"(?P<marker>{markers}){GAP}{self.unmarked}|{first}{self._head(bare, declared)}"
-        self.next_call = f"{GAP}(?:{_pattern(syntax.separator)}|[,;])?{GAP}{self._head(head, NAME)}"
+        marked, unmarked = f"(?P<marker>{markers}){GAP}", first + self._head(bare, NAME)
+        triggered = f"(?={'|'.join(trigger(syntax, name) for name in sorted(names))})"
+        if not exact:
+            self.opener = f"{marked}{unmarked}|{first}{self._head(bare, declared)}"
+        else:
+            self.opener = marked + unmarked if syntax.marker else f"(?:{marked})?{triggered}{unmarked}"
+        later = triggered * (exact and not syntax.marker and not syntax.start) + self._head(head, NAME)
+        self.next_call = f"{GAP}(?:{_pattern(syntax.separator)}|[,;])?{GAP}{later}"
 
         self._whole_tail = _pattern(tail + syntax.end) or NEVER
         self._calls_end = f"{_some_of(tail + syntax.end)}{GAP}(?:{EITHER_END}|{self.opener})"
@@ -78,6 +85,11 @@ class Patterns:
 
 
 patterns = lru_cache(maxsize=64)(Patterns)
+
+
+def trigger(syntax: Syntax, name: str) -> str:
+    """What shows that a call to the tool has begun, in a syntax that has no marker to show it."""
+    return r"\s{0,64}".join(map(escape, segments(syntax.naming(name).replace('":', '": '))))
 
 
 def _pattern(text: str) -> str:

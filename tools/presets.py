@@ -94,8 +94,7 @@ _FAMILIES = {
     "deepseek_v41": _invoke_tags("｜DSML｜ calls", "｜DSML｜ ", flagged=True),
     "kimi_k2": Syntax(
         start="<|tool_calls_section_begin|>",
-        call="<|tool_call_begin|>functions.{name}:{index}"
-        "<|tool_call_argument_begin|>{arguments}<|tool_call_end|>",
+        call="<|tool_call_begin|>functions.{name}:{index}<|tool_call_argument_begin|>{arguments}<|tool_call_end|>",
         end="<|tool_calls_section_end|>",
     ),
     "mistral": Syntax(call="[TOOL_CALLS]{name}[ARGS]{arguments}"),
@@ -120,8 +119,7 @@ _FAMILIES = {
         argument=_MUSE.argument,
     ),
     "inkling": Syntax(
-        call='<|message_model|>{name}<|content_invoke_tool_json|>{"name":"{name}","args":{arguments}}'
-        "<|end_message|>"
+        call='<|message_model|>{name}<|content_invoke_tool_json|>{"name":"{name}","args":{arguments}}<|end_message|>'
     ),
 }
 

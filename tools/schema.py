@@ -44,16 +44,9 @@ def spelt_out(parameters: Schema) -> Schema:
     """The parameters with the keys that templates take for granted, and with one type to each property."""
 
     def spell(schema: Any) -> Schema:
-        schema = _mapping(schema)
-        kind = schema.get("type")
-        named = (
-            kind if isinstance(kind, str) else min(value_types(schema, parameters) - {"null"}, default="null")
-        )
-        return (
-            {"description": ""}
-            | schema
-            | {"type": "string" if value_types(schema, parameters) == ANY else named}
-        )
+        types, own = value_types(schema, parameters), _mapping(schema)
+        kind = "string" if "string" in types else min(types - {"null"}, default="null")
+        return {"description": "", **own, "type": own["type"] if isinstance(own.get("type"), str) else kind}
 
     properties = {key: spell(schema) for key, schema in _mapping(parameters.get("properties")).items()}
     return {"type": "object", "required": []} | parameters | {"properties": properties}

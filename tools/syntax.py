@@ -74,20 +74,19 @@ class Syntax(CallPatterns, frozen=True, kw_only=True):
         """What stands before the tool's name where a header addresses it."""
         return found[1] if (found := regex.search(r"\bto=(\S*?)\{name\}", self.call)) else ""
 
+    def naming(self, name: str) -> str:
+        """The start of a group of calls, up to the character after the first call's name."""
+        before, _, after = (self.start + self.head).partition("{name}")
+        return before + name + after[:1]
+
     def check(self) -> None:
         """Refuses a syntax from a YAML file that could not be parsed."""
         used = PLACEHOLDER.findall
         arguments = filter(None, (self.argument, self.typed_argument))
         if "name" not in used(self.call if self.shape == "envelope" else self.head):
-            raise ConfigError(
-                "`tools.syntax.call` needs {name}, before {arguments} unless both are in one object."
-            )
-        if used(self.call).count("arguments") > 1 or {"key", "value"} & {
-            *used(self.start + self.call + self.end)
-        }:
-            raise ConfigError(
-                "`tools.syntax.call` has {arguments} once; {key} and {value} belong in `argument`."
-            )
+            raise ConfigError("`tools.syntax.call` needs {name}, before {arguments} unless both are in one object.")
+        if used(self.call).count("arguments") > 1 or {"key", "value"} & {*used(self.start + self.call + self.end)}:
+            raise ConfigError("`tools.syntax.call` has {arguments} once; {key} and {value} belong in `argument`.")
         if any(used(argument)[:2] != ["key", "value"] for argument in arguments):
             raise ConfigError("`tools.syntax.argument` needs {key} and then {value}.")
         if self.shape == "tagged" and self.argument.endswith("{value}"):

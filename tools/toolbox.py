@@ -86,9 +86,7 @@ def _flatten(tools: Iterable[Tool], namespace: str | None = None, about: str = "
                 )
             case CustomTool():
                 grammar = tool.format if isinstance(tool.format, Grammar) else None
-                rule = (
-                    grammar and f"The input must follow this {grammar.syntax} grammar:\n{grammar.definition}"
-                )
+                rule = f"The input must follow this {grammar.syntax} grammar:\n{grammar.definition}" if grammar else ""
                 yield Function(
                     joined_name(tool.name, namespace),
                     _paragraphs(about, tool.description, rule),

@@ -23,9 +23,7 @@ ATOM += "|(?P<null>null|None)"
 _MAX_DEPTH = 100
 _ATOM = regex.compile(rf"\s*(?:{ATOM})\s*")
 _HEX = "[0-9a-fA-F]"
-_ESCAPE = (
-    rf"""\\(?:u[dD][89abAB]{_HEX}{{2}}\\u[dD][c-fC-F]{_HEX}{{2}}|u{_HEX}{{4}}|x{_HEX}{{2}}|U000{_HEX}{{5}}"""
-)
+_ESCAPE = rf"""\\(?:u[dD][89abAB]{_HEX}{{2}}\\u[dD][c-fC-F]{_HEX}{{2}}|u{_HEX}{{4}}|x{_HEX}{{2}}|U000{_HEX}{{5}}"""
 _ESCAPE += r"""|["'\\/bfnrt])"""
 _CONTROLS = {"b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t"}
 _BARE_KEY = r"""([^\s,:={}\[\]()"'<][^\n,:={}\[\]()]{0,128}?)""" + f"{GAP}(?=[:=])"
@@ -133,9 +131,7 @@ class Values:
             comma = ", "
 
     def _close(self, own: str, bracket: str, out: Sink) -> Reading[bool]:
-        if (yield from self._scanner.take(own)) or (
-            yield from self._scanner.peek(rf"[}}\])]|{self._markup}")
-        ):
+        if (yield from self._scanner.take(own)) or (yield from self._scanner.peek(rf"[}}\])]|{self._markup}")):
             out(bracket)
             return True
         return False
@@ -179,9 +175,7 @@ class _Whole(Scanner[str]):
     def run(self) -> Reading[None]:
         values = Values(self)
         is_object = yield from self.take(GAP + r"\{")
-        self.whole = (
-            yield from values.members(self.emit, self._types_of) if is_object else values.value(self.emit)
-        )
+        self.whole = yield from values.members(self.emit, self._types_of) if is_object else values.value(self.emit)
 
 
 def _unescape(escape: str) -> str:

@@ -19,7 +19,7 @@ from reasoning.format import THINK, Pair, ReasoningFormat
 from reasoning.learn import ANSWER, THOUGHT, Samples, learn_format
 from reasoning.markers import markers
 from tools import presets as tool_presets
-from tools.learn import learn_syntax, syntax_in_instructions
+from tools.learn import KEYS, NAMES, learn_syntax, syntax_in_instructions
 from tools.syntax import Invocation, Syntax
 
 T = TypeVar("T")
@@ -33,7 +33,7 @@ def learn_dialect(template: Template, stop_tokens: Sequence[str], settings: Mode
     probe = learn_basics(Probe(layout, settings.template.kwargs, tuple(stop_tokens)))
     switches = _learn_switches(probe)
     thinking = learn_manners(probe.given(switches.on))
-    thinking = structs.replace(thinking, stop_tokens=(*stop_tokens, *_turn_end(thinking)))
+    thinking = structs.replace(thinking, stop_tokens=(*stop_tokens, *_turn_ends(thinking)))
 
     turn = thinking.written(_THINKING_TURN)[1]
     samples = Samples(
@@ -82,15 +82,19 @@ def _learn_switches(probe: Probe) -> Switches:
     )
 
 
-def _turn_end(probe: Probe) -> list[str]:
-    """The marker that ends an answer, where the model's own configuration does not name it."""
-    between, _, after = probe.turn_tail(_THINKING_TURN).rpartition(ANSWER)
-    if any(stop in after for stop in probe.stop_tokens):
-        return []
-    ends_block = markers(between.partition(THOUGHT)[2])
-    candidates = [marker for marker in markers(after) if marker not in ends_block]
-    ends_question = markers(probe.prompt_tail())[:1]
-    return [marker for marker in candidates if marker in ends_question][:1] or candidates[-1:]
+def _turn_ends(probe: Probe) -> list[str]:
+    """The markers that end an answer and a turn of calls, where the model's configuration does not name them."""
+    calls = [Invocation(name, {KEYS[0]: ANSWER}) for name in NAMES[: 1 + probe.layout.manners.parallel_calls]]
+    ends_question, ends = markers(probe.prompt_tail())[:1], list[str]()
+    for turn in (_THINKING_TURN, Turn("assistant", calls=calls)):
+        inside, found, after = probe.turn_tail(turn).rpartition(ANSWER)
+        if not found or any(stop in after for stop in (*probe.stop_tokens, *ends)):
+            continue
+        if turn.calls and not any(stop in probe.turn_tail(_THINKING_TURN) for stop in (*probe.stop_tokens, *ends)):
+            continue  # no turn has an end of its own, so the last marker is the calls' closer
+        last = [marker for marker in markers(after) if marker not in inside.partition("qz")[2]]
+        ends += [marker for marker in last if marker in ends_question][:1] or last[-1:]
+    return ends
 
 
 def _learn_syntax(probe: Probe, format: ReasoningFormat) -> tuple[Syntax, str]:
@@ -124,9 +128,7 @@ def _override_syntax(settings: ToolSettings) -> tuple[Syntax, str] | None:
     return None
 
 
-def _override_format(
-    format: ReasoningFormat, origin: str, settings: ReasoningSettings
-) -> tuple[ReasoningFormat, str]:
+def _override_format(format: ReasoningFormat, origin: str, settings: ReasoningSettings) -> tuple[ReasoningFormat, str]:
     if settings.parser != "auto":
         format = _preset(reasoning_presets.PRESETS, "reasoning.parser", settings.parser)
         origin = f"the preset {settings.parser}"

@@ -55,9 +55,7 @@ def learn_manners(probe: Probe) -> Probe:
         ),
         user_after_result=probe.shows([QUESTION, _ROUND, _LATER], "qzresult", _LATER.text),
         late_system=system
-        and probe.shows(
-            [_SYSTEM, QUESTION, _ANSWER, late, _LATER], _SYSTEM.text, ANSWER, late.text, _LATER.text
-        )
+        and probe.shows([_SYSTEM, QUESTION, _ANSWER, late, _LATER], _SYSTEM.text, ANSWER, late.text, _LATER.text)
         and probe.shows([QUESTION, _ROUND, late], "qzresult", late.text),
     )
 
@@ -69,13 +67,9 @@ def _learn_calls(probe: Probe) -> Probe:
     probe = native or probe.assuming(renders_calls=False)
 
     # A template that knows nothing of tools may still print any role, but its model has never seen that one.
-    roles = (
-        ("tool", "function", "ipython", "observation") if native or probe.layout.manners.shows_tools else ()
-    )
+    roles = ("tool", "function", "ipython", "observation") if native or probe.layout.manners.shows_tools else ()
     results = [{"result_role": role, "result_parts": parts} for role, parts in product(roles, (False, True))]
-    probe = _first(probe, results, [QUESTION, _ROUND], (*_CALL_WORDS, "qzresult")) or probe.assuming(
-        result_role="user"
-    )
+    probe = _first(probe, results, [QUESTION, _ROUND], (*_CALL_WORDS, "qzresult")) or probe.assuming(result_role="user")
     words = (*_CALL_WORDS, "qzother", "qzresult", "qzsecond")
     return probe.assuming(parallel_calls=probe.shows([QUESTION, _BOTH], *words))
 
@@ -83,9 +77,7 @@ def _learn_calls(probe: Probe) -> Probe:
 def _renders_call(probe: Probe) -> bool:
     """Arguments given in the wrong form come out as JSON inside a string, or as Python's repr."""
     tail = probe.turn_tail(Turn("assistant", calls=_CALLS[:1]))
-    garbled = f'\\"{KEYS[0]}' in tail or (
-        f"{{'{KEYS[0]}" in tail and not probe.layout.manners.string_arguments
-    )
+    garbled = f'\\"{KEYS[0]}' in tail or (f"{{'{KEYS[0]}" in tail and not probe.layout.manners.string_arguments)
     return all(word in tail for word in _CALL_WORDS[1:]) and not garbled
 
 

@@ -55,6 +55,11 @@ class Job:
             self._withdraw(self._number)
             self._wake()
 
+    def nudge(self) -> None:
+        """Wake the reader with an empty progress."""
+        if not self._over and self._unread is None:
+            self._receive(Progress(self._number, [], self._cached))
+
     def _receive(self, progress: Progress) -> None:
         if unread := self._unread:
             unread.tokens += progress.tokens

@@ -12,6 +12,7 @@ from exllamav3 import Job, Tokenizer
 from app.engine.protocol import Odds, Progress, Task
 from app.engine.sampling import TaskSampler
 from app.engine.sizing import PAGE
+from app.engine.steering import Steerer
 
 # A job reserves pages for this many tokens at a time, then queues again at the front. Without a limit it
 # would reserve its whole `max_tokens`, and jobs that may fill the context would run one by one.
@@ -23,13 +24,14 @@ LOWEST_LOGPROB = -9999.0  # JSON has no -inf
 class Generation(Job):
     number: int
     task: Task
+    steerer: Steerer | None
     written: int
     _cached: int
     _tokens: list[int]
     _odds: list[Odds]
 
     @classmethod
-    def create(cls, number: int, task: Task, tokenizer: Tokenizer) -> Self:
+    def create(cls, number: int, task: Task, tokenizer: Tokenizer, steerer: Steerer | None) -> Self:
         # Not __init__, which the library calls again with its own arguments at every requeue.
         job = cls(
             input_ids=torch.tensor([task.prompt]),
@@ -38,8 +40,9 @@ class Generation(Job):
             sampler=TaskSampler(task, tokenizer.actual_vocab_size),
             seed=None if task.seed is None else task.seed % 2**64,  # `random` would drop the sign
             stop_conditions=[*tokenizer.config.eos_token_id_list, *task.stop_tokens],
+            filters=[steerer] if steerer else [],
         )
-        job.number, job.task = number, task
+        job.number, job.task, job.steerer = number, task, steerer
         job.written = job._cached = 0
         job._tokens, job._odds = [], []
         return job

@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from app.dialect.reader import Expectation
 from config.settings import EngineSettings, Sampling
 
 Ending = Literal["stop", "length", "error"]
@@ -26,6 +27,16 @@ class LoadFailed(Struct, tag=True):
     reason: str
 
 
+class Steering(Struct, frozen=True):
+    """What must act on the very next token, and so runs in the engine's process."""
+
+    expectation: Expectation
+    grammar: str  # for the answer; unless the expectation binds, only for its start, once the budget is spent
+    budget: int | None = None
+    begun: str = ""  # of the answer, at the end of the prompt
+    insist: bool = False  # the model has tried to end its turn without an answer
+
+
 class Task(Struct, frozen=True, kw_only=True):
     """One generation. The prompt and `max_tokens` together fit the context."""
 
@@ -36,6 +47,7 @@ class Task(Struct, frozen=True, kw_only=True):
     seed: int | None = None
     logit_bias: dict[int, float] = {}
     top_logprobs: int | None = None  # None: no logprobs; 0: only those of the chosen tokens
+    steering: Steering | None = None
 
 
 class Start(Struct, tag=True):

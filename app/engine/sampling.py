@@ -27,9 +27,7 @@ class TaskSampler(CustomSampler):
 
     def __init__(self, task: Task, vocabulary: int) -> None:
         options = task.sampling
-        self._penalties = SS_PresFreqP(
-            pres_p=options.presence_penalty or 0.0, freq_p=options.frequency_penalty or 0.0
-        )
+        self._penalties = SS_PresFreqP(pres_p=options.presence_penalty or 0.0, freq_p=options.frequency_penalty or 0.0)
         adjustments = [
             SS_LogitBias(logit_bias=task.logit_bias),
             SS_RepP(rep_p=options.repetition_penalty or 1.0),

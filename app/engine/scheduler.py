@@ -1,15 +1,20 @@
 """Drives ExLlamaV3's generator: admits and cancels jobs between steps, and outlives a step that fails."""
 
 import logging
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from pathlib import Path
 from typing import Any
 
 from exllamav3 import Generator
 from exllamav3.util import cuda_sync_active
+from llguidance import LLMatcher
 
 from app.engine.errors import EngineError, describe
 from app.engine.generation import Generation
 from app.engine.loaded import Loaded
+from app.engine.masks import Masks
 from app.engine.protocol import Ending, Progress, Ready, Task
+from app.engine.steering import Steerer
 
 log = logging.getLogger(__name__)
 
@@ -21,16 +26,25 @@ class Scheduler:
         self.generator = self._new_generator()
         self._jobs: dict[int, Generation] = {}
         self._ended: list[Progress] = []
+        self._masks = Masks(Path(loaded.model.config.directory), loaded.tokenizer.config.eos_token_id_list)
+        self._compiling: dict[int, tuple[Task, Future[LLMatcher]]] = {}
         loaded.tokenizer.get_id_to_piece_list(True)  # or the first token waits for it
 
     @property
     def idle(self) -> bool:
-        return not self._jobs
+        return not self._jobs and not self._compiling
 
     def start(self, number: int, task: Task) -> None:
+        if task.steering:
+            self._compiling[number] = task, self._masks.compile(task.steering.grammar)
+        else:
+            self.admit(number, task, None)
+
+    def admit(self, number: int, task: Task, grammar: Future[LLMatcher] | None) -> None:
         try:
             self._check(task)
-            job = Generation.create(number, task, self.loaded.tokenizer)
+            steerer = Steerer(task, self.loaded.tokenizer, self._masks, grammar.result()) if grammar else None
+            job = Generation.create(number, task, self.loaded.tokenizer, steerer)
             self.generator.enqueue(job)
         except Exception as error:
             self._ended.append(Progress(number, [], 0, ending="error", error=describe(error)))
@@ -38,6 +52,7 @@ class Scheduler:
             self._jobs[number] = job
 
     def cancel(self, number: int) -> None:
+        self._compiling.pop(number, None)
         if job := self._jobs.pop(number, None):
             try:
                 self.generator.cancel(job)  # saves a checkpoint and may defragment, so it can fail too
@@ -46,6 +61,8 @@ class Scheduler:
 
     def step(self) -> list[Progress]:
         """Run one forward pass, and tell what has happened since the last."""
+        if self._compiling:
+            self._admit_compiled()
         try:
             results = self.generator.iterate() if self._jobs else []
         except Exception as error:
@@ -56,6 +73,14 @@ class Scheduler:
                     self._conclude(result)
         reports, self._ended = self._ended, []
         return reports + [job.report() for job in self._jobs.values() if job.has_news]
+
+    def _admit_compiled(self) -> None:
+        grammars = [grammar for _, grammar in self._compiling.values()]
+        done, _ = wait(grammars, timeout=0 if self._jobs else 0.002, return_when=FIRST_COMPLETED)
+        for number, (task, grammar) in list(self._compiling.items()):
+            if grammar in done:
+                del self._compiling[number]
+                self.admit(number, task, grammar)
 
     def _new_generator(self) -> Generator:
         return Generator(
@@ -82,6 +107,8 @@ class Scheduler:
         if result["stage"] == "error":
             log.error("A job failed", exc_info=result["error"])
             self._end(result["job"], "error", describe(result["error"]))
+        elif (steerer := result["job"].steerer) and steerer.error:
+            self._end(result["job"], "error", steerer.error)
         else:
             self._end(result["job"], "length" if result["eos_reason"] == "max_new_tokens" else "stop")
 

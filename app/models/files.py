@@ -1,8 +1,8 @@
 """What a model's folder says about it, apart from weights and vocabulary."""
 
+import json
 from pathlib import Path
 
-import json
 import msgspec
 from msgspec import Struct, structs
 
@@ -65,7 +65,8 @@ def read_files(path: Path, template_file: str | None) -> ModelFiles:
 def _sources(folder: Path, in_json: str | list[_NamedTemplate] | None) -> dict[str, str]:
     """As in transformers, files of their own win over a template in JSON."""
     files = {file.stem: file for file in folder.glob("additional_chat_templates/*.jinja")}
-    files |= {"default": file for file in folder.glob("chat_template.jinja")}
+    if (default := folder / "chat_template.jinja").is_file():
+        files["default"] = default
     if files:
         return {name: _text(file) for name, file in files.items()}
     return {"default": in_json} if isinstance(in_json, str) else {t.name: t.template for t in in_json or ()}

@@ -30,9 +30,7 @@ def locate(model: str | None, config: Path | None, flags: Layer, *, weights: boo
     if model.lower().endswith((".yaml", ".yml")):
         file = Path(model).expanduser()
         own, name = read_layer(file), file.absolute().parent.name if file.stem == "ponder" else file.stem
-        model = combine([defaults, own]).parameters.model or (
-            str(file.parent) if file.stem == "ponder" else ""
-        )
+        model = combine([defaults, own]).parameters.model or (str(file.parent) if file.stem == "ponder" else "")
         if not model:
             raise ConfigError(f"{file}: `parameters.model` must name a model's folder or hub id.")
 
@@ -46,9 +44,7 @@ def _find(model: str, weights: bool) -> Path:
     path = Path(model).expanduser()
     is_gguf = model.lower().endswith("gguf") and not path.is_dir()
     if is_gguf or (any(path.glob("*.gguf")) and not any(path.glob("*.safetensors"))):
-        raise ConfigError(
-            f"{model} is in GGUF, which ExLlamaV3 cannot load. Use an EXL3 or safetensors model."
-        )
+        raise ConfigError(f"{model} is in GGUF, which ExLlamaV3 cannot load. Use an EXL3 or safetensors model.")
     if (path / "config.json").is_file() or (not weights and path.is_file()):
         return path
     if path.exists():
@@ -66,14 +62,10 @@ def _download(repository: str, revision: str | None, weights: bool) -> Path:
         return Path(cached).parent
     wanted = [*_SMALL_FILES, "*.safetensors"] if weights else _SMALL_FILES
     try:
-        folder = snapshot_download(
-            repository, revision=revision, allow_patterns=wanted, ignore_patterns=_NOT_NEEDED
-        )
+        folder = snapshot_download(repository, revision=revision, allow_patterns=wanted, ignore_patterns=_NOT_NEEDED)
     except Exception as error:  # the hub's client has no one class for its failures
         cause = str(error).strip().partition("\n")[0]
         raise ConfigError(f"There is no folder {repository}, and downloading it failed: {cause}") from None
     if not (Path(folder) / "config.json").is_file():
-        raise ConfigError(
-            f"{repository} has no config.json. EXL3 models are often on a branch: org/name@4.0bpw."
-        )
+        raise ConfigError(f"{repository} has no config.json. EXL3 models are often on a branch: org/name@4.0bpw.")
     return Path(folder)

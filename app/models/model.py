@@ -36,9 +36,7 @@ class Profile:
         stops = [vocabulary.bytes_of(id).decode(errors="replace") for id in files.stop_ids if id >= 0]
         stops.append(files.template.special_tokens.get("eos_token", ""))
         dialect = learn_dialect(files.template, list(dict.fromkeys(filter(None, stops))), settings)
-        learnt_stops = [
-            vocabulary.controls[stop] for stop in dialect.stop_tokens if stop in vocabulary.controls
-        ]
+        learnt_stops = [vocabulary.controls[stop] for stop in dialect.stop_tokens if stop in vocabulary.controls]
         markup = " ".join([*dialect.format.markup, *dialect.syntax.texts])
         special = {id: token.content for id, token in vocabulary.added.items() if token.special}
         return cls(

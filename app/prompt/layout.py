@@ -73,9 +73,7 @@ class Layout(Struct, frozen=True):
         system, rest = paragraphs(*(turn.text for turn in turns[:first])), list(turns[first:])
         opens_with_user = bool(rest) and rest[0].role == "user"
         if system and (not manners.system or (manners.needs_user and not opens_with_user)):
-            rest[:opens_with_user] = [
-                Turn("user", paragraphs(system, rest[0].text if opens_with_user else ""))
-            ]
+            rest[:opens_with_user] = [Turn("user", paragraphs(system, rest[0].text if opens_with_user else ""))]
             system = ""
         elif manners.needs_user and not opens_with_user:
             rest.insert(0, Turn("user", "(start)"))
@@ -120,8 +118,9 @@ class Layout(Struct, frozen=True):
                 entries[0]["function"]["name"] = f"{BOOKMARK}{len(asides)}{BOOKMARK}{batch[0].name}"
                 asides.append(text)
                 text = ""
-            content = text or manners.no_content
-            messages.append({"role": "assistant", "content": content, "tool_calls": entries, **thought})
+            messages.append(
+                {"role": "assistant", "content": text or manners.no_content, "tool_calls": entries, **thought}
+            )
             messages += self._results([(call, result) for call, result in results if call in batch])
             text, thought = "", {}
         return messages
@@ -129,9 +128,7 @@ class Layout(Struct, frozen=True):
     def _identified(self, call: Invocation, ordinal: int) -> Invocation:
         """Clients' ids never reach the prompt. Nine letters and digits suit every template."""
         code = call.id or hashlib.sha256(str(ordinal).encode()).hexdigest()[:9]
-        return structs.replace(
-            call, id=fill(self.manners.call_id, id=code, name=call.name, index=str(ordinal))
-        )
+        return structs.replace(call, id=fill(self.manners.call_id, id=code, name=call.name, index=str(ordinal)))
 
     def _call(self, call: Invocation) -> dict[str, Any]:
         arguments = dumps(call.arguments) if self.manners.string_arguments else call.arguments

@@ -41,30 +41,22 @@ class Prompter:
 
     def build(self, request: Request, items: Sequence[Item], toolbox: Toolbox) -> Prompt:
         reasoning = self._settings.reasoning
-        effort = request.effort or (
-            None if request.thinks and reasoning.effort == "none" else reasoning.effort
-        )
+        effort = request.effort or (None if request.thinks and reasoning.effort == "none" else reasoning.effort)
         thinks = request.thinks if request.thinks is not None or effort is None else effort != "none"
 
         turns = to_turns(items, self._dialect.format, self.shield)
         if request.instructions:
             turns.insert(0, Turn("system", self.shield.hide(request.instructions)))
         if not turns:
-            raise InvalidRequest(
-                "The request has no input.", param="input", code="missing_required_parameter"
-            )
+            raise InvalidRequest("The request has no input.", param="input", code="missing_required_parameter")
         continues = request.continue_final_message and turns[-1].role == "assistant" and not turns[-1].calls
         begun = turns.pop() if continues else Turn("assistant")
 
         switches = self._dialect.switches
         variables = {True: switches.preserve, False: switches.forget, None: {}}[reasoning.preserve]
-        variables = (
-            variables | self._settings.template.kwargs | switches.variables(thinks, effort, reasoning.levels)
-        )
+        variables = variables | self._settings.template.kwargs | switches.variables(thinks, effort, reasoning.levels)
         variables |= self.shield.hide_all(request.variables)
-        notes = list(
-            map(self.shield.hide, instructions.about_answer(request.text.format, request.text.verbosity))
-        )
+        notes = list(map(self.shield.hide, instructions.about_answer(request.text.format, request.text.verbosity)))
         if reasoning.prompted and thinks is not False and (pair := self._dialect.format.own_pair):
             notes.insert(0, instructions.about_thinking(pair))
         text, opening = self._open(self._render(turns, toolbox, notes, variables), thinks, begun)
@@ -75,9 +67,7 @@ class Prompter:
             budget = budgets.get(effort or ("minimal" if reasoning.prompted else "max"))
         return Prompt(text, opening, budget, self.shield.reveal(begun.text))
 
-    def _render(
-        self, turns: list[Turn], toolbox: Toolbox, notes: list[str], variables: dict[str, Any]
-    ) -> str:
+    def _render(self, turns: list[Turn], toolbox: Toolbox, notes: list[str], variables: dict[str, Any]) -> str:
         first = next((i for i, turn in enumerate(turns) if turn.role != "system"), len(turns))
         refusals = []
         for tools, about_tools in self._ways_to_offer(toolbox):
@@ -86,9 +76,7 @@ class Prompter:
                 return self._layout.render([*turns[:first], *added, *turns[first:]], tools, variables)
             except Refused as refusal:
                 refusals.append(self.shield.reveal(str(refusal)))
-        raise InvalidRequest(
-            f"The model's chat template refused the request: {refusals[-1][:500]}", param="input"
-        )
+        raise InvalidRequest(f"The model's chat template refused the request: {refusals[-1][:500]}", param="input")
 
     def _ways_to_offer(self, toolbox: Toolbox) -> Iterator[tuple[Messages, list[str]]]:
         """Templates that take a schema apart raise on some valid ones. Then Ponder describes the tools."""

@@ -34,9 +34,7 @@ class Template:
             self.variables = {name for tree in trees for name in meta.find_undeclared_variables(tree)}
             compiled = [_JINJA.from_string(tree) for tree in trees]
         except jinja2.TemplateSyntaxError as error:
-            raise ConfigError(
-                f"The chat template is not valid Jinja, at line {error.lineno}: {error}"
-            ) from None
+            raise ConfigError(f"The chat template is not valid Jinja, at line {error.lineno}: {error}") from None
         self._default, self._tool_use = compiled[0], compiled[-1]
         self.source = "\n".join(used.values())
         self.special_tokens = dict(special_tokens)
@@ -83,9 +81,7 @@ def _tojson(
     separators: tuple[str, str] | None = None,
     sort_keys: bool = False,
 ) -> str:
-    text = json.dumps(
-        value, ensure_ascii=ensure_ascii, indent=indent, separators=separators, sort_keys=sort_keys
-    )
+    text = json.dumps(value, ensure_ascii=ensure_ascii, indent=indent, separators=separators, sort_keys=sort_keys)
     return text.replace(json.dumps(ESCAPE)[1:-1], ESCAPE) if ensure_ascii else text
 
 

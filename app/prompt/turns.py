@@ -60,9 +60,7 @@ def to_turns(items: Iterable[Item], format: ReasoningFormat, shield: Shield) -> 
                 turn.thought = paragraphs(turn.thought, shield.hide(thought))
                 turn.text = paragraphs(turn.text, shield.hide(text))
             case Message():
-                turns.append(
-                    Turn("user" if item.role == "user" else "system", shield.hide(_text(item.content)))
-                )
+                turns.append(Turn("user" if item.role == "user" else "system", shield.hide(_text(item.content))))
             case Reasoning() if item.text:
                 turn = assistant()
                 turn.thought = paragraphs(turn.thought, shield.hide(item.text))
@@ -73,18 +71,14 @@ def to_turns(items: Iterable[Item], format: ReasoningFormat, shield: Shield) -> 
                 turn.calls.append(Invocation(name, shield.hide_all(replayed_arguments(item))))
             case FunctionCallOutput():
                 turn, position = _call_for(item.call_id, called)
-                turn.results[position] = paragraphs(
-                    turn.results.get(position), shield.hide(_text(item.output))
-                )
+                turn.results[position] = paragraphs(turn.results.get(position), shield.hide(_text(item.output)))
     return [turn for turn in turns if turn != Turn("assistant")]
 
 
 def _call_for(call_id: str, called: dict[str, list[tuple[Turn, int]]]) -> tuple[Turn, int]:
     """Some clients use one id many times. A result then answers the latest turn's first unanswered call."""
     if call_id not in called:
-        raise InvalidRequest(
-            f"No tool call with the id {call_id[:100]!r} comes before its output.", param="input"
-        )
+        raise InvalidRequest(f"No tool call with the id {call_id[:100]!r} comes before its output.", param="input")
     calls = called[call_id]
     while len(calls) > 1 and (calls[0][0] is not calls[-1][0] or calls[0][1] in calls[0][0].results):
         calls.pop(0)

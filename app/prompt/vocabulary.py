@@ -29,9 +29,7 @@ class Vocabulary:
         tokenizer.no_truncation()
         tokenizer.no_padding()
         self.added: dict[int, AddedToken] = tokenizer.get_added_tokens_decoder()
-        self.size: int = max(
-            tokenizer.get_vocab_size(with_added_tokens=False), max(self.added, default=0) + 1
-        )
+        self.size: int = max(tokenizer.get_vocab_size(with_added_tokens=False), max(self.added, default=0) + 1)
         self.controls = {token.content: id for id, token in self.added.items() if _is_control(token)}
         self._control = re.compile(trie(self.controls))
         self._byte_level = tokenizer.decoder is not None and tokenizer.decoder.decode(["aĠ"]) == "a "
@@ -48,13 +46,13 @@ class Vocabulary:
             ids += self._shielded(stretch, reveal) if ESCAPE in stretch else _ids(self._tokenizer, stretch)
         return ids
 
-    def encode_continuation(self, text: str) -> list[int]:
+    def encode_continuation(self, text: str, reveal: Callable[[str], str] = str) -> list[int]:
         """Text that goes on from other text, to which SentencePiece must not add a space."""
         anchor = next(iter(self.controls), "")
-        ids = self.encode(anchor + text)[1:] if anchor else self.encode(text)
-        if b"".join(map(self.bytes_of, ids)) == text.encode():
+        ids = self.encode(anchor + text, reveal)[bool(anchor) :]
+        if b"".join(map(self.bytes_of, ids)) == reveal(text).encode():
             return ids
-        return self.encode(f"\n{text}")[len(self.encode("\n")) :]
+        return self.encode(f"\n{text}", reveal)[len(self.encode("\n")) :]
 
     def _shielded(self, stretch: str, reveal: Callable[[str], str]) -> list[int]:
         control = self._control_at(stretch, 0)

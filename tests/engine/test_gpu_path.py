@@ -95,9 +95,7 @@ def test_the_library_knows_every_keyword_on_the_gpu_path(model, card):
         scheduler.start(0, task([1, 2], temperature=1))
         assert not scheduler.idle
         scheduler.cancel(0)
-    assert {"Config.from_directory", "Model.from_config", "Generator.__init__", "Job.__init__"} <= set(
-        surplus
-    )
+    assert {"Config.from_directory", "Model.from_config", "Generator.__init__", "Job.__init__"} <= set(surplus)
     # Cache hands these on to its layers, which take no **kwargs.
     assert {name: rest for name, rest in surplus.items() if rest} == {"Cache.__init__": {"k_bits", "v_bits"}}
 

@@ -18,9 +18,7 @@ Hello world! One, two, three, four. What do we know? Nothing more than reasoning
 """
 
 
-def make_model(
-    folder, template, added_tokens=(), special_tokens=(), stop_tokens=("<|im_end|>",), context=8192
-):
+def make_model(folder, template, added_tokens=(), special_tokens=(), stop_tokens=("<|im_end|>",), context=8192):
     """`added_tokens` are single tokens but not special. Stop tokens are special, and the first is the EOS."""
     tokenizer = _train()
     special = dict.fromkeys([*stop_tokens, *special_tokens])

@@ -62,11 +62,11 @@ class ScriptedScheduler(Scheduler):
         sizes = choose_sizes(settings, model.config.max_position_embeddings, Footprint(page=1), 1 << 30)
         super().__init__(model.attach(Pages(sizes.allocated, [()], torch.long), sizes))
 
-    def start(self, number, task):
+    def admit(self, number, task, grammar):
         if self.idle:
             self.batch = 0
         self.script.record("prompts", task.prompt)
-        super().start(number, task)
+        super().admit(number, task, grammar)
         if job := self._jobs.get(number):
             job.rule = self.script.rule_for(task.prompt)
 

@@ -71,9 +71,7 @@ def apply_logit_bitmask(logits: Tensor, out: Tensor, bitmask: Tensor) -> None:
     out.copy_(logits).masked_fill_(torch.from_numpy(bits == 0), -torch.inf)
 
 
-def apply_rep_pens(
-    logits: Tensor, out: Tensor, past: Tensor, penalty: float, sustain: int, decay: int
-) -> None:
+def apply_rep_pens(logits: Tensor, out: Tensor, past: Tensor, penalty: float, sustain: int, decay: int) -> None:
     seen = _counts(past, sustain, out) > 0
     out.copy_(torch.where(seen, torch.where(logits > 0, logits / penalty, logits * penalty), logits))
 

@@ -49,9 +49,7 @@ class TransformersModel(PagedModel):
             raise _needs_gpu(self.config, "keeps state outside its attention layers")
         return [store.shape[2:] for store in stores]
 
-    def _run(
-        self, input_ids: Tensor, rows: list[Row], keep: int, next_store: Callable[[Tensor], Tensor]
-    ) -> Tensor:
+    def _run(self, input_ids: Tensor, rows: list[Row], keep: int, next_store: Callable[[Tensor], Tensor]) -> Tensor:
         logits: Tensor = self._network(
             input_ids=input_ids,
             position_ids=torch.stack([torch.arange(row.start, row.end) for row in rows]),

@@ -96,7 +96,4 @@ class PagedModel(Model):
 
 def _rows(input_ids: Tensor, params: dict[str, Any]) -> list[Row]:
     tables, starts = params["block_table"].tolist(), params["cache_seqlens"].tolist()
-    return [
-        Row.locate(table, start, start + input_ids.shape[1])
-        for table, start in zip(tables, starts, strict=True)
-    ]
+    return [Row.locate(table, start, start + input_ids.shape[1]) for table, start in zip(tables, starts, strict=True)]

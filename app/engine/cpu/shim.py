@@ -64,7 +64,5 @@ def _module(name: str, /, **members: Any) -> ModuleType:
     return module
 
 
-def _unpinned(
-    make: Callable[..., torch.Tensor], *args: Any, pin_memory: bool = False, **kwargs: Any
-) -> torch.Tensor:
+def _unpinned(make: Callable[..., torch.Tensor], *args: Any, pin_memory: bool = False, **kwargs: Any) -> torch.Tensor:
     return make(*args, **kwargs)

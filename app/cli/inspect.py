@@ -1,0 +1,71 @@
+"""`ponder inspect`: the dialect, where each part of it came from, a sample prompt and the self-check."""
+
+from collections.abc import Iterator
+
+import click
+from msgspec import Struct, structs
+
+from app.dialect.check import self_check
+from app.dialect.dialect import Dialect
+from app.dialect.learn import learn_dialect
+from app.models.files import read_files
+from app.models.locate import Source
+from app.models.model import Profile
+from app.prompt.layout import Manners
+from app.prompt.prompter import Prompter
+from reasoning.effort import Switches
+from reasoning.format import ReasoningFormat
+from responses.request import parse_request
+from tools.syntax import Syntax
+from tools.toolbox import Toolbox
+
+_PARAMETERS = {"type": "object", "properties": {"city": {"type": "string", "description": "Its name."}}}
+_SAMPLE = {
+    "instructions": "Be brief.",
+    "tools": [{"name": "get_weather", "description": "The weather in a city.", "parameters": _PARAMETERS}],
+    "input": [
+        {"role": "user", "content": "Is it raining in Oslo?"},
+        {"type": "reasoning", "summary": [{"type": "summary_text", "text": "I should look it up."}]},
+        {"type": "function_call", "call_id": "1", "name": "get_weather", "arguments": '{"city": "Oslo"}'},
+        {"type": "function_call_output", "call_id": "1", "output": "Rain, 9 °C"},
+    ],
+}
+
+
+def inspect(source: Source) -> bool:
+    """Returns whether the self-check passed."""
+    if source.path.is_file():
+        template = read_files(source.path, None).template
+        dialect = learn_dialect(template, ["</s>"], source.settings)
+    else:
+        profile = Profile.read(source)
+        template, dialect = profile.template, profile.dialect
+    request = parse_request(_SAMPLE)
+    prompter = Prompter(template, dialect, source.settings)
+    prompt = prompter.build(request, request.input, Toolbox(request.tools))
+    problems = self_check(template, dialect)
+
+    for heading, origin, lines in _sections(dialect):
+        click.echo(f"{click.style(heading, bold=True)}, from {origin}")
+        click.echo("".join(f"  {line}\n" for line in lines) or "  nothing out of the ordinary\n")
+    click.echo(f"{click.style('Sample prompt', bold=True)}, which leaves the model {prompt.opening.state}")
+    click.echo(prompter.shield.reveal(prompt.text) + "\n")
+    click.echo(f"{click.style('Self-check', bold=True)} {'failed' if problems else 'passed'}")
+    for problem in problems:
+        click.echo(problem)
+    return not problems
+
+
+def _sections(dialect: Dialect) -> Iterator[tuple[str, str, list[str]]]:
+    format, syntax = dialect.format, dialect.syntax
+    defaults = [f"default pairs, at the start only: {' '.join(pair.opener for pair in format.defaults)}"]
+    reasoning = _unusual(structs.replace(format, defaults=()), ReasoningFormat(defaults=()))
+    yield "Reasoning", dialect.reasoning_origin, reasoning + defaults * bool(format.defaults)
+    yield "Tool calls", dialect.syntax_origin, [f"shape: {syntax.shape}", *_unusual(syntax, Syntax(call=""))]
+    yield "Switches", "trying the template's variables", _unusual(dialect.switches, Switches())
+    yield "History", "trying conversations on the template", _unusual(dialect.manners, Manners())
+    yield "Stop tokens", "the model's configuration and its template", [" ".join(dialect.stop_tokens)]
+
+
+def _unusual(value: Struct, usual: Struct) -> list[str]:
+    return [f"{name}: {field!r}" for name, field in structs.asdict(value).items() if field != getattr(usual, name)]

@@ -1,0 +1,79 @@
+"""`ponder serve`: loads the model, says how to reach it, and serves until it is stopped."""
+
+import asyncio
+import contextlib
+import json
+import logging
+import socket
+
+import uvicorn
+from rich.console import Console
+
+from app.dialect.check import self_check
+from app.engine.client import Engine, EngineError
+from app.http.application import application
+from app.models.locate import Source
+from app.models.model import Model, Profile
+from app.turn.service import Service
+from config.errors import ConfigError
+from config.settings import ServerSettings
+
+log = logging.getLogger(__name__)
+
+DRAIN_SECONDS = 10
+
+
+def serve(source: Source, worker: str = "app.engine.worker") -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%H:%M:%S")
+    logging.getLogger("app").setLevel(logging.INFO)
+    profile = Profile.read(source)
+    for problem in self_check(profile.template, profile.dialect):
+        log.warning("The self-check of the model's dialect failed. %s", problem)
+    loop = uvicorn.Config("").get_loop_factory()  # uvloop where there is one
+    listener = _bind(source.settings.server)
+    with listener, contextlib.suppress(KeyboardInterrupt), asyncio.Runner(loop_factory=loop) as runner:
+        runner.run(_run(source, profile, listener, worker))
+
+
+def _bind(settings: ServerSettings) -> socket.socket:
+    """Before the model loads, so that a port in use is no reason to load it twice."""
+    try:
+        family, *_, address = socket.getaddrinfo(settings.host, settings.port, type=socket.SOCK_STREAM)[0]
+        return socket.create_server(address, family=family)
+    except OSError as error:
+        raise ConfigError(f"Cannot listen on {settings.host}:{settings.port}: {error.strerror}.") from None
+
+
+async def _run(source: Source, profile: Profile, listener: socket.socket, worker: str) -> None:
+    console = Console(highlight=False, markup=False, soft_wrap=True)
+    try:
+        with console.status(f"Loading {source.name}"):
+            engine = await Engine.start(source.path, source.settings.engine, worker)
+    except EngineError as error:
+        raise ConfigError(error.reason) from None
+    try:
+        service = Service(Model(profile, engine))
+        config = uvicorn.Config(
+            application(service),
+            log_config=None,
+            access_log=False,
+            lifespan="off",
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=DRAIN_SECONDS,
+        )
+        console.print(_greeting(service.model, listener))
+        await uvicorn.Server(config).serve([listener])
+    finally:
+        await engine.close()
+
+
+def _greeting(model: Model, listener: socket.socket) -> str:
+    host, port, *_ = listener.getsockname()
+    url = f"http://{f'[{host}]' if ':' in host else host}:{port}/v1"
+    ready, body = model.engine.ready, json.dumps({"input": "Why is the sky blue?"})
+    return (
+        f"Ponder is serving {model.profile.name} at {url}\n"
+        f"  device   {ready.device}\n"
+        f"  context  {ready.context_size:,} tokens, in a cache of {ready.cache_size:,}\n\n"
+        f"  curl {url}/responses -H 'content-type: application/json' -d '{body}'\n"
+    )
