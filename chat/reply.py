@@ -33,7 +33,7 @@ class Said(Struct, omit_defaults=True):
     """A whole message, or a delta of one."""
 
     role: str | None = None
-    content: str | None | UnsetType = UNSET
+    content: str | UnsetType | None = UNSET
     reasoning_content: str | None = None
     reasoning: str | None = None
     tool_calls: list[ToolCall] = []

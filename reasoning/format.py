@@ -105,9 +105,8 @@ class ReasoningFormat(Struct, frozen=True):
         """Every marker that the splitter acts on."""
         texts = [text for pair in self.pairs + self.wrappers for text in (pair.opener, pair.closer)]
         if channels := self.channels:
-            texts += markers(channels.start + channels.reasoning + channels.answer + channels.end) + [
-                *channels.turn_ends
-            ]
+            texts += markers(channels.start + channels.reasoning + channels.answer + channels.end)
+            texts += channels.turn_ends
         return set(filter(None, texts))
 
     def opening(self, prompt: str, start_tokens: tuple[str, ...] = ()) -> Opening:

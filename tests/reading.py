@@ -1,6 +1,7 @@
 """Runs raw output through a dialect's reader, and gives the items in the corpus's notation."""
 
 import json
+import random
 
 from app.dialect.reader import Expectation, Reader
 from responses.pieces import Arguments, Call, Close, Text, Thought
@@ -25,10 +26,10 @@ def items(pieces):
             case Arguments(text):
                 found[-1]["arguments"] += text
         is_open = None if isinstance(piece, Close) else type(piece)
-    return [item | {"arguments": _parsed(item["arguments"])} if "arguments" in item else item for item in found]
+    return [item | {"arguments": parsed(item["arguments"])} if "arguments" in item else item for item in found]
 
 
-def _parsed(arguments):
+def parsed(arguments):
     try:
         return json.loads(arguments)
     except ValueError:
@@ -47,10 +48,18 @@ def call(name, /, **arguments):
     return {"type": "function_call", "name": name, "arguments": arguments}
 
 
-def chop(text, random, longest=9):
+def chop(text, chance, longest=9):
     chunks = []
     while text:
-        size = random.randint(1, longest)
+        size = chance.randint(1, longest)
         chunks.append(text[:size])
         text = text[size:]
     return chunks
+
+
+def read_any_way(dialect, opening, raw, tools=None, **options):
+    """The items, having seen that they are the same whole, character by character, and in random chunks."""
+    whole = read(dialect, opening, [raw], tools, **options)
+    assert read(dialect, opening, raw, tools, **options) == whole
+    assert read(dialect, opening, chop(raw, random.Random(raw)), tools, **options) == whole
+    return whole

@@ -34,8 +34,8 @@ class DraftParser(CallParser):
     def _commit(self) -> None:
         self._raw.append(self._prose.marker(framing=False))
 
-    def _after_call(self, raw: str, called: bool) -> None:
+    def _after_call(self, raw: str, *, called: bool, cut: bool) -> None:
         self._arguments.stray.clear()
         if called:
             self._raw.append(raw)
-        super()._after_call(raw, called)
+        super()._after_call(raw, called=called, cut=False)

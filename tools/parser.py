@@ -49,6 +49,7 @@ class CallParser(Scanner[Piece]):
         self._patterns = patterns(syntax, frozenset(tools), binding != "nothing")
         self._arguments = ArgumentReader(self, syntax, self._patterns)
         self._prose = Prose(self._say)
+        self._in_group = False
 
     def run(self) -> Reading[None]:
         pattern = self._patterns.opener
@@ -69,6 +70,14 @@ class CallParser(Scanner[Piece]):
                 yield from self._group(opener, any_name=is_meant and not exact)
         self._prose.end()
 
+    def finish(self, *, cut: bool = False) -> list[Piece]:
+        if cut and not self._in_group and self._is_marked(self.unread):
+            self._after_call(self.read(len(self.unread)), called=False, cut=True)
+        return super().finish(cut=cut)
+
+    def _is_marked(self, raw: str) -> bool:
+        return bool(self._syntax.marker) and raw.lstrip().startswith(self._syntax.marker)
+
     def _say(self, text: str) -> None:
         self.emit(Text(text, self._phase))
 
@@ -81,6 +90,7 @@ class CallParser(Scanner[Piece]):
         self.tape = None
 
     def _group(self, head: Match | None, *, any_name: bool) -> Reading[None]:
+        self._in_group = True
         while head:
             self.tape = tape = list[str]()
             self.skip(head)
@@ -90,13 +100,18 @@ class CallParser(Scanner[Piece]):
                 head = yield from self.peek(self._patterns.next_call)
             if called and not head:
                 yield from self.take(self._patterns.end)
-            self._after_call("".join(tape), called)
-            if not called:
-                return
+            cut = self.was_cut and not (called and head) and (called or any_name)
+            self.read(cut * (len(self.unread) - 1))
+            self._after_call("".join(tape), called=called, cut=cut)
+            head = head if called else None
+        self._in_group = False
 
-    def _after_call(self, raw: str, called: bool) -> None:
+    def _after_call(self, raw: str, *, called: bool, cut: bool) -> None:
+        """Markup that a limit has cut off is not text. The response says that it is incomplete."""
         self.tape = None
-        self._prose.write("".join(self._arguments.stray) if called else raw)
+        if cut:
+            self._prose.marker()
+        self._prose.write("".join(self._arguments.stray) if called or cut else raw)
         self._arguments.stray.clear()
 
     def _call(self, head: Match, any_name: bool) -> Reading[bool]:

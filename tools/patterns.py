@@ -23,7 +23,9 @@ class Patterns:
         if syntax.shape == "envelope":  # its braces and keys are read as JSON, in any order
             head, tail = ENVELOPE_START.split(head)[0], tail.rpartition("}")[2]
 
-        self.tail = _some_of(tail)
+        # Models put envelopes in an array whether or not their syntax has one.
+        in_array = syntax.shape == "envelope" and not exact
+        self.tail = _some_of("]" * (in_array and bool(tail)) + tail)
         self.end = _some_of(syntax.end + "".join(UNRENDERED_CLOSERS) + "]" * (syntax.shape == "envelope"))
         closers = [_pattern(part) for part in _parts(tail + syntax.end) if len(part) > 1]
         self.markup = f"(?:{'|'.join(closers) or NEVER})"  # shows that a value is over, closed or not
@@ -43,6 +45,8 @@ class Patterns:
             self.opener = marked + unmarked if syntax.marker else f"(?:{marked})?{triggered}{unmarked}"
         later = triggered * (exact and not syntax.marker and not syntax.start) + self._head(head, NAME)
         self.next_call = f"{GAP}(?:{_pattern(syntax.separator)}|[,;])?{GAP}{later}"
+        if in_array:
+            self.next_call += f"|{GAP},{GAP}{self._head('', NAME)}"
 
         self._whole_tail = _pattern(tail + syntax.end) or NEVER
         self._calls_end = f"{_some_of(tail + syntax.end)}{GAP}(?:{EITHER_END}|{self.opener})"

@@ -68,6 +68,12 @@ HARMONY = Syntax(
 
 _MUSE = _invoke_tags("atem:function_calls", "atem:")
 
+_MISTRAL = (
+    Syntax(call="[TOOL_CALLS]{name}[ARGS]{arguments}"),
+    Syntax(call="[TOOL_CALLS]{name}[CALL_ID]{id}[ARGS]{arguments}"),
+    _array("[TOOL_CALLS]"),
+)
+
 _FAMILIES = {
     "hermes qwen3_json": HERMES,
     "llama llama3_json llama4_json": Syntax(call='{"name": "{name}", "parameters": {arguments}}'),
@@ -97,8 +103,8 @@ _FAMILIES = {
         call="<|tool_call_begin|>functions.{name}:{index}<|tool_call_argument_begin|>{arguments}<|tool_call_end|>",
         end="<|tool_calls_section_end|>",
     ),
-    "mistral": Syntax(call="[TOOL_CALLS]{name}[ARGS]{arguments}"),
-    "mistral_old": _array("[TOOL_CALLS]"),
+    "mistral": _MISTRAL[0],
+    "mistral_old": _MISTRAL[-1],
     "granite": _array("<|tool_call|>"),
     "hunyuan_a13b": _array("<tool_calls>", "</tool_calls>"),
     "apertus": _array("<|tools_prefix|>", call='{"{name}": {arguments}}'),
@@ -124,3 +130,6 @@ _FAMILIES = {
 }
 
 PRESETS = {name: syntax for names, syntax in _FAMILIES.items() for name in names.split()}
+
+# vLLM has one name for all of a family's generations. The template tells which of them is meant.
+GENERATIONS = {"mistral": _MISTRAL}

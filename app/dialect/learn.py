@@ -43,7 +43,7 @@ def learn_dialect(template: Template, stop_tokens: Sequence[str], settings: Mode
         tuple(thinking.written(Turn("assistant", ANSWER), tools=tools)[1] for tools in (False, True)),
     )
     format, reasoning_origin = _override_format(*learn_format(samples), settings.reasoning)
-    syntax, syntax_origin = _override_syntax(settings.tools) or _learn_syntax(thinking, format)
+    syntax, syntax_origin = _override_syntax(*_learn_syntax(thinking, format), settings.tools)
 
     manners = thinking.layout.manners
     # Reasoning that no field brings back is written inline where the model cannot do without it.
@@ -118,14 +118,16 @@ def _learn_syntax(probe: Probe, format: ReasoningFormat) -> tuple[Syntax, str]:
     return tool_presets.HERMES, _DEFAULT
 
 
-def _override_syntax(settings: ToolSettings) -> tuple[Syntax, str] | None:
+def _override_syntax(learnt: Syntax, origin: str, settings: ToolSettings) -> tuple[Syntax, str]:
     if settings.syntax:
         syntax = Syntax(**structs.asdict(settings.syntax))
         syntax.check()
         return syntax, "`tools.syntax`"
     if settings.parser != "auto":
-        return _preset(tool_presets.PRESETS, "tools.parser", settings.parser), f"the preset {settings.parser}"
-    return None
+        preset = _preset(tool_presets.PRESETS, "tools.parser", settings.parser)
+        generations = tool_presets.GENERATIONS.get(settings.parser, ())
+        return next((s for s in generations if s.head == learnt.head), preset), f"the preset {settings.parser}"
+    return learnt, origin
 
 
 def _override_format(format: ReasoningFormat, origin: str, settings: ReasoningSettings) -> tuple[ReasoningFormat, str]:

@@ -46,13 +46,15 @@ def learn_manners(probe: Probe) -> Probe:
     # Mistral's older templates show the system message only while a user's turn is the last.
     system = all(probe.shows([_SYSTEM, QUESTION, *rest], _SYSTEM.text) for rest in ([], [_ROUND]))
     probe = probe.assuming(system=system)
+    alone = probe.shows([_SYSTEM], _SYSTEM.text) and (
+        probe.shows([_SYSTEM], "qztool", tools=True) or not probe.layout.manners.shows_tools
+    )
     late = Turn("system", "qznote")
     return probe.assuming(
         text_with_calls=probe.shows([QUESTION, said], QUESTION.text, ANSWER, *_CALL_WORDS[1:]),
         repeats_user=probe.shows([QUESTION, _LATER], QUESTION.text, _LATER.text),
-        needs_user=not (
-            probe.shows([_SYSTEM], _SYSTEM.text) and probe.shows([_ANSWER, QUESTION], ANSWER, QUESTION.text)
-        ),
+        calls_need_tools=not probe.shows([QUESTION, _ROUND], *_CALL_WORDS, tools=False),
+        needs_user=not (alone and probe.shows([_ANSWER, QUESTION], ANSWER, QUESTION.text)),
         user_after_result=probe.shows([QUESTION, _ROUND, _LATER], "qzresult", _LATER.text),
         late_system=system
         and probe.shows([_SYSTEM, QUESTION, _ANSWER, late, _LATER], _SYSTEM.text, ANSWER, late.text, _LATER.text)

@@ -37,14 +37,15 @@ class Probe(Struct, frozen=True):
     def given(self, variables: Variables) -> Self:
         return structs.replace(self, variables=self.variables | variables)
 
-    def render(self, turns: Sequence[Turn], *, tools: bool = False, generate: bool = True) -> str | None:
-        offered = TOOLS if tools or any(turn.calls for turn in turns) else []
+    def render(self, turns: Sequence[Turn], *, tools: bool | None = None, generate: bool = True) -> str | None:
+        """Unless it is said, tools are offered where there are calls."""
+        offered = TOOLS if (any(turn.calls for turn in turns) if tools is None else tools) else []
         try:
             return self.layout.render(turns, offered, self.variables, generate=generate, now=_NOON)
         except Refused:
             return None
 
-    def shows(self, turns: Sequence[Turn], *words: str, tools: bool = False) -> bool:
+    def shows(self, turns: Sequence[Turn], *words: str, tools: bool | None = None) -> bool:
         """The prompt has all the words, in this order."""
         prompt = self.render(turns, tools=tools)
         return prompt is not None and regex.search("(?s)" + ".*?".join(words), prompt) is not None
@@ -53,7 +54,7 @@ class Probe(Struct, frozen=True):
         return (self.render([QUESTION], tools=tools) or "").rpartition(QUESTION.text)[2]
 
     def turn_tail(self, turn: Turn, *, tools: bool = False) -> str:
-        return (self.render([QUESTION, turn], tools=tools, generate=False) or "").rpartition(QUESTION.text)[2]
+        return (self.render([QUESTION, turn], tools=tools or None, generate=False) or "").rpartition(QUESTION.text)[2]
 
     def written(self, turn: Turn, *, tools: bool = False) -> tuple[str, str]:
         """The turn as the template renders it: the part that a prompt has too, and what the model writes."""
@@ -63,6 +64,6 @@ class Probe(Struct, frozen=True):
         # Some templates space a past turn's header differently from the prompt's.
         if (header := regex.match(GAP + loosely(prompt), tail)) and header.end() > len(shared):
             shared = header[0] + common_prefix(prompt[len(prompt.rstrip()) :], tail[header.end() :])
-        last_word = max((word.end() for word in regex.finditer(r"qz[a-z]+", tail)), default=0)
+        last_word = max((word.end() for word in regex.finditer(r"qz[a-z]+", tail)), default=len(shared))
         stops = (tail.find(stop, last_word) for stop in self.stop_tokens)
         return shared, tail[len(shared) : min((at for at in stops if at >= 0), default=None)]

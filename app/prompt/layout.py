@@ -31,6 +31,7 @@ class Manners(Struct, frozen=True):
     thought_fields: tuple[str, ...] = ()
     thought_inline: bool = False  # Ponder writes the block into the message
     renders_calls: bool = True
+    calls_need_tools: bool = False  # it renders calls only in a request that has tools
     string_arguments: bool = False
     no_content: str | None = ""  # beside calls
     call_id: str = "{id}"
@@ -57,9 +58,10 @@ class Layout(Struct, frozen=True):
     ) -> str:
         asides: list[str] = []
         messages, ordinals = list[dict[str, Any]](), count()
+        native = self.manners.renders_calls and (bool(tools) or not self.manners.calls_need_tools)
         for turn in self._ordered(turns):
             if turn.role == "assistant":
-                messages += self._assistant(turn, ordinals, asides)
+                messages += self._assistant(turn, ordinals, asides, native)
             else:
                 messages.append({"role": turn.role, "content": turn.text})
         offered = tools or ([] if self.manners.no_tools == "empty" else None)
@@ -96,7 +98,7 @@ class Layout(Struct, frozen=True):
             ordered.append(turn)
         return ordered
 
-    def _assistant(self, turn: Turn, ordinals: Iterator[int], asides: list[str]) -> Messages:
+    def _assistant(self, turn: Turn, ordinals: Iterator[int], asides: list[str], native: bool) -> Messages:
         manners = self.manners
         calls = [self._identified(call, next(ordinals)) for call in turn.calls]
         text, thought = turn.text, dict.fromkeys(manners.thought_fields if turn.thought else (), turn.thought)
@@ -107,7 +109,7 @@ class Layout(Struct, frozen=True):
             return [{"role": "assistant", "content": text, **thought}]
 
         results = [(call, turn.results[i]) for i, call in enumerate(calls) if i in turn.results]
-        if not manners.renders_calls:
+        if not native:
             content = "\n".join(filter(None, (text, self.syntax.write(calls))))
             return [{"role": "assistant", "content": content, **thought}, *self._results(results)]
 

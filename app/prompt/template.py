@@ -67,7 +67,7 @@ def _strings(tree: nodes.Template) -> Iterator[str]:
 class _Generation(Extension):
     """`{% generation %}` marks the assistant's text for training, and means nothing here."""
 
-    tags = {"generation"}  # noqa: RUF012
+    tags = {"generation"}
 
     def parse(self, parser: Parser) -> nodes.Node:
         line = next(parser.stream).lineno

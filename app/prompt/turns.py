@@ -72,6 +72,8 @@ def to_turns(items: Iterable[Item], format: ReasoningFormat, shield: Shield) -> 
             case FunctionCallOutput():
                 turn, position = _call_for(item.call_id, called)
                 turn.results[position] = paragraphs(turn.results.get(position), shield.hide(_text(item.output)))
+    for turn in turns:
+        turn.results = dict.fromkeys(range(len(turn.calls)), "[The call was not answered.]") | turn.results
     return [turn for turn in turns if turn != Turn("assistant")]
 
 
