@@ -16,6 +16,8 @@ from config.settings import ModelSettings
 Layer = dict[str, Any]
 S = TypeVar("S", bound=ModelSettings)
 
+_CURLY_QUOTED = "[\u2018\u201c\u201e].*[\u2019\u201d\u201c]"
+
 
 class _Loader(yaml.SafeLoader):
     """PyYAML would let the second of two equal keys silently replace the first."""
@@ -26,6 +28,12 @@ class _Loader(yaml.SafeLoader):
             if key.value in names[:position]:
                 raise yaml.MarkedYAMLError(problem=f"`{key.value}` is given twice", problem_mark=key.start_mark)
         return super().construct_mapping(node, deep)
+
+    def construct_scalar(self, node: yaml.ScalarNode | yaml.MappingNode) -> Any:
+        """To YAML, a word processor's quotes are part of the value."""
+        if isinstance(node, yaml.ScalarNode) and not node.style and re.fullmatch(_CURLY_QUOTED, node.value):
+            raise yaml.MarkedYAMLError(problem="use straight quotes, not curly quotes", problem_mark=node.start_mark)
+        return super().construct_scalar(node)
 
 
 def read_layer(path: Path, kind: type[ModelSettings] = ModelSettings) -> Layer:

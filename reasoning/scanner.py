@@ -30,7 +30,7 @@ Sink = Callable[[str], None]
 @lru_cache(maxsize=1024)
 def _compile(pattern: str) -> tuple[regex.Pattern[str], regex.Pattern[str]]:
     """The pattern, and a twin that can only match partially: it finds text that is still undecided."""
-    return regex.compile(pattern), regex.compile(f"(?:{pattern}){NEVER}")
+    return regex.compile(pattern), regex.compile(f"(?>{pattern}){NEVER}")
 
 
 class Scanner(Generic[P]):

@@ -4,17 +4,20 @@ import asyncio
 import json
 import socket
 import threading
+import time
 
 import httpx
 import openai
 import uvicorn
 
+from app.cli.serve import bind
 from app.engine.client import Engine
 from app.http.application import application
 from app.models.locate import Source
 from app.models.model import Model, Profile
 from app.turn.service import Service
 from config.layers import combine
+from config.settings import ServerSettings
 from tests import corpus, spec
 from tests.reading import call, message, parsed, thought
 
@@ -22,7 +25,7 @@ from tests.reading import call, message, parsed, thought
 class Server:
     def __init__(self, folder, worker="app.engine.worker", **layer):
         self.folder = folder
-        self._listener = socket.create_server(("127.0.0.1", 0))
+        self._listener = bind(ServerSettings(port=0))
         self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
         self.http = httpx.Client(base_url=self.url, timeout=120)
         self.sdk = openai.OpenAI(base_url=f"{self.url}/v1", api_key="unused", max_retries=0)
@@ -53,6 +56,9 @@ class Server:
     def _model(self, layer):
         return Model(Profile.read(Source("test-model", self.folder, combine([layer]))), self.engine)
 
+    def socket(self):
+        return socket.create_connection(self._listener.getsockname())
+
     def post(self, path, body):
         reply = self.http.post(f"/v1/{path}", json=body)
         assert reply.status_code == 200, reply.text
@@ -82,18 +88,26 @@ class Server:
             return joined(self.chunks(**body, stream_options={"include_usage": True}))
         return self.post("chat/completions", body).json()
 
-    def ask(self, way, text="Hello", tools=(), **options):
+    def ask(self, way, question="Hello", tools=(), **options):
         """One question in one of the four WAYS. Gives the items, and whether they were complete."""
         api, stream = way
         if api == "responses":
-            response = self.respond(stream, input=text, tools=list(tools), **options)
+            response = self.respond(stream, input=question, tools=list(tools), **options)
             return plain_items(response), response["status"] == "completed"
         tools = [{"type": "function", "function": tool} for tool in tools]
-        choice = self.chat(stream, messages=[{"role": "user", "content": text}], tools=tools, **_for_chat(options))
+        choice = self.chat(stream, messages=[{"role": "user", "content": question}], tools=tools, **_for_chat(options))
         return chat_items(choice["choices"][0]["message"]), choice["choices"][0]["finish_reason"] != "length"
 
 
 WAYS = [(api, stream) for api in ("responses", "chat") for stream in (False, True)]
+
+
+def until(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "It never happened."
+        time.sleep(0.005)
+    return result
 
 
 def _for_chat(options):

@@ -39,7 +39,7 @@ class Patterns:
         declared = any_of(names)
         marked, unmarked = f"(?P<marker>{markers}){GAP}", first + self._head(bare, NAME)
         triggered = f"(?={'|'.join(trigger(syntax, name) for name in sorted(names))})"
-        if not exact:
+        if not exact and not bare.startswith("{id}"):  # any word could be that id
             self.opener = f"{marked}{unmarked}|{first}{self._head(bare, declared)}"
         else:
             self.opener = marked + unmarked if syntax.marker else f"(?:{marked})?{triggered}{unmarked}"
@@ -49,7 +49,7 @@ class Patterns:
             self.next_call += f"|{GAP},{GAP}{self._head('', NAME)}"
 
         self._whole_tail = _pattern(tail + syntax.end) or NEVER
-        self._calls_end = f"{_some_of(tail + syntax.end)}{GAP}(?:{EITHER_END}|{self.opener})"
+        self._calls_end = f"{_some_of(tail + syntax.end)}{GAP}(?:{EITHER_END}|{self.opener}|{self.next_call})"
         self.value_end = lru_cache(maxsize=256)(self._value_end)
 
     def _head(self, head: str, name: str) -> str:
@@ -91,9 +91,9 @@ class Patterns:
 patterns = lru_cache(maxsize=64)(Patterns)
 
 
-def trigger(syntax: Syntax, name: str) -> str:
+def trigger(syntax: Syntax, name: str, gap: str = GAP) -> str:
     """What shows that a call to the tool has begun, in a syntax that has no marker to show it."""
-    return r"\s{0,64}".join(map(escape, segments(syntax.naming(name).replace('":', '": '))))
+    return gap.join(map(escape, segments(syntax.naming(name).replace('":', '": '))))
 
 
 def _pattern(text: str) -> str:

@@ -30,18 +30,20 @@ def serve(source: Source, worker: str = "app.engine.worker") -> None:
     for problem in self_check(profile.template, profile.dialect):
         log.warning("The self-check of the model's dialect failed. %s", problem)
     loop = uvicorn.Config("").get_loop_factory()  # uvloop where there is one
-    listener = _bind(source.settings.server)
+    listener = bind(source.settings.server)
     with listener, contextlib.suppress(KeyboardInterrupt), asyncio.Runner(loop_factory=loop) as runner:
         runner.run(_run(source, profile, listener, worker))
 
 
-def _bind(settings: ServerSettings) -> socket.socket:
+def bind(settings: ServerSettings) -> socket.socket:
     """Before the model loads, so that a port in use is no reason to load it twice."""
     try:
         family, *_, address = socket.getaddrinfo(settings.host, settings.port, type=socket.SOCK_STREAM)[0]
-        return socket.create_server(address, family=family)
+        listener = socket.create_server(address, family=family)
     except OSError as error:
         raise ConfigError(f"Cannot listen on {settings.host}:{settings.port}: {error.strerror}.") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # asyncio's own loop would not
+    return listener
 
 
 async def _run(source: Source, profile: Profile, listener: socket.socket, worker: str) -> None:

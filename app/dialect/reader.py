@@ -1,6 +1,7 @@
 """Reads one turn of a model's output: the splitter first, and then what is done with thoughts and with text."""
 
 from collections.abc import Iterable
+from typing import Self
 
 from msgspec import Struct, structs
 
@@ -23,6 +24,10 @@ class Expectation(Struct, frozen=True):
     opening: Opening
     tools: dict[str, Schema] = {}
     binding: Binding = "nothing"
+
+    def untyped(self) -> Self:
+        """Enough to tell where things begin and end, without the schemas that only set arguments' types."""
+        return structs.replace(self, tools={name: {} for name in self.tools})
 
 
 class Reader:

@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 
 from litestar import post
+from litestar.di import NamedDependency
 from msgspec import structs
 
 from app.http.transport import (
@@ -31,7 +32,7 @@ _PARAMS = {"input": "messages", "text.format": "response_format", "text.format.s
 
 
 @post("/v1/chat/completions")
-async def create_completion(request: Connection, service: Service) -> Reply:
+async def create_completion(request: Connection, service: NamedDependency[Service]) -> Reply:
     chat = parse_chat_request(await body_of(request))
     wanted = chat.to_request()
     try:

@@ -4,6 +4,7 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
 from litestar import post
+from litestar.di import NamedDependency
 
 from app.http.transport import (
     DONE,
@@ -21,7 +22,7 @@ from responses.request import parse_request
 
 
 @post("/v1/responses")
-async def create_response(request: Connection, service: Service) -> Reply:
+async def create_response(request: Connection, service: NamedDependency[Service]) -> Reply:
     wanted = parse_request(await body_of(request))
     events = await service.respond(wanted)
     if wanted.stream:

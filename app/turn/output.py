@@ -87,7 +87,7 @@ class Output:
         closer = closer[: task.max_tokens - len(self.tokens)]
         self.tokens += closer
         self._reasoning_tokens += len(closer)
-        expectation = structs.replace(self._plan.expectation, opening=Opening("answering"))
+        expectation = structs.replace(self._plan.expectation.untyped(), opening=Opening("answering"))
         steering = Steering(expectation, self._plan.grammar(), 0, reader.splitter.since_closing, insist=True)
         left = task.max_tokens - len(self.tokens)
         return pieces, structs.replace(task, prompt=task.prompt + self.tokens, max_tokens=left, steering=steering)

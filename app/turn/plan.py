@@ -87,7 +87,7 @@ def _steer(profile: Profile, prompt: Prompt, expectation: Expectation, demand: D
             "The last assistant message cannot be continued in the format or with the call that is required.",
             param="input",
         )
-    return Steering(expectation, grammar, budget, begun)
+    return Steering(expectation.untyped(), grammar, budget, begun)
 
 
 def _grammar(profile: Profile, expectation: Expectation, demand: Demand) -> str:

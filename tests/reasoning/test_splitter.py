@@ -1,8 +1,9 @@
 import pytest
 
+from app.dialect.reader import Expectation, Reader
 from reasoning.format import DEFAULT_PAIRS, THINK, Opening
 from tests import corpus
-from tests.reading import call, message, read_any_way, thought
+from tests.reading import call, items, message, read_any_way, thought
 
 OPENED, FRESH, CLOSED = Opening("thinking", THINK), Opening("fresh"), Opening("answering")
 
@@ -117,3 +118,11 @@ def test_untidy_harmony_is_understood_and_no_marker_leaks(raw, expected):
 
 def test_a_header_that_is_cut_off_leaks_nothing():
     assert read_any_way(corpus.dialect("channels"), FRESH, f"{THOUGHT}<|channel|>fin", cut=True) == [thought("Hm.")]
+
+
+@pytest.mark.parametrize("name", [name for name in corpus.ALL if corpus.dialect(name).format.own_pair])
+def test_thoughts_and_text_come_out_with_their_first_word(name):
+    dialect = corpus.dialect(name)
+    pair, reader = dialect.format.own_pair, Reader(Expectation(dialect.format, dialect.syntax, FRESH, {"ls": {}}))
+    assert items(reader.feed(f"{pair.start}Hm.")) == [thought("Hm.")]
+    assert items(reader.feed(pair.end + dialect.format.write_answer("Yes."))) == [message("Yes.")]

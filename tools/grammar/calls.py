@@ -96,7 +96,9 @@ class ArgumentRules:
         if tangled := next((option for option in options if not is_simple(option)), None):
             raise tangle(tangled)
         member = self._literal if self._syntax.quote else self._tagged
-        return either(self._values.members(o, member, chars(self._syntax.argument_separator)) for o in options)
+        separator = chars(self._syntax.argument_separator)
+        blank = [r'"\n"'] * any(not option.get("required") for option in options)  # as DeepSeek writes none
+        return either([*(self._values.members(option, member, separator) for option in options), *blank])
 
     def _literal(self, key: str | None, schema: Any) -> str:
         before, after = self._around(key, is_string=True)

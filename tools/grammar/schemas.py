@@ -68,10 +68,11 @@ _PYTHON_TYPES: dict[str, list[type]] = {
 }
 
 
-def prepare(schema: Any, *, relaxed: bool = False) -> Any:
+def prepare(schema: Any, root: Any = None, *, relaxed: bool = False) -> Any:
     """Only what constrains a value, with references that start from `$defs/root`, where `rooted` puts it."""
+    root = schema if root is None else root
     if isinstance(schema, list):
-        return [prepare(entry, relaxed=relaxed) for entry in schema]
+        return [prepare(entry, root, relaxed=relaxed) for entry in schema]
     if not isinstance(schema, dict):
         return schema
     kept: Schema = {}
@@ -83,14 +84,15 @@ def prepare(schema: Any, *, relaxed: bool = False) -> Any:
         if relaxed and (key in _HARD or (key == "pattern" and not _compiles({"type": "string", key: value}))):
             continue
         if key in _MAPS and isinstance(value, dict):
-            value = {name: prepare(entry, relaxed=relaxed) for name, entry in value.items()}
+            value = {name: prepare(entry, root, relaxed=relaxed) for name, entry in value.items()}
         elif key in _NESTED:
-            value = prepare(value, relaxed=relaxed)
+            value = prepare(value, root, relaxed=relaxed)
         elif key == "$ref":
             if not isinstance(value, str) or not (value == "#" or value.startswith("#/")):
                 raise Unenforceable(f"`$ref` must point into the schema itself, and {value!r:.100} does not")
             value = "#/$defs/root" + value[1:]
-        kept["anyOf" if relaxed and key == "oneOf" else key] = value
+        is_choice = key == "oneOf" and "anyOf" not in schema and (relaxed or _are_disjoint(schema[key], root))
+        kept["anyOf" if is_choice else key] = value
     return kept
 
 
@@ -116,9 +118,6 @@ def variants(schema: Any, root: Any, seen: frozenset[str] = frozenset()) -> list
         return variants(target, root, seen | {reference})
     if set(schema) == {"anyOf"} or (set(schema) == {"allOf"} and len(schema["allOf"]) == 1):
         return [each for option in next(iter(schema.values())) for each in variants(option, root, seen)]
-    if set(schema) == {"oneOf"}:
-        options = [each for option in schema["oneOf"] for each in variants(option, root, seen)]
-        return options if _compiles(rooted(schema, root)) else [schema]  # llguidance proves them disjoint
     if others and others <= {"enum", "const"}:
         values = [schema["const"]] if "const" in schema else schema["enum"]
         fitting = [kind for name in types for kind in _PYTHON_TYPES[name]]
@@ -135,6 +134,20 @@ def is_simple(variant: Schema) -> bool:
 def tangle(variant: Schema) -> Unenforceable:
     keywords = ", ".join(f"`{key}`" for key in variant if key not in _TYPED | {"type"})
     return Unenforceable(f"{keywords} cannot be enforced there in this model's call syntax")
+
+
+def _are_disjoint(options: Any, root: Any) -> bool:
+    """llguidance can prove it, but does not look behind a reference. So it is shown each option's outline."""
+
+    def outline(schema: Any, depth: int) -> Schema:
+        schema = _object(schema)
+        if isinstance(reference := schema.get("$ref"), str):
+            schema = _object(resolve(reference, root))
+        properties = _object(schema.get("properties")) if depth else {}
+        own = {key: schema[key] for key in ("type", "const", "enum", "required") if key in schema}
+        return own | {"properties": {key: outline(value, depth - 1) for key, value in properties.items()}}
+
+    return isinstance(options, list) and _compiles({"oneOf": [outline(option, 1) for option in options]})
 
 
 def _object(schema: Any) -> Schema:

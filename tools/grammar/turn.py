@@ -30,7 +30,7 @@ from tools.toolbox import Function
 
 MAY_THINK, MUST_ANSWER = "0", "1"
 
-_SPACE = r"/[ \n]{1,4}/?"
+_SPACE = r'(" " | "\n"){0,4}'
 _PRETTY = {"whitespace_pattern": r"[\x20\x0A]{1,24}"}
 
 
@@ -96,7 +96,7 @@ class _TurnRules:
     def _bound_answer(self) -> str:
         demand, options = self._demand, []
         if demand.allowed:
-            options.append(self._calls(skip=""))
+            options.append(self._calls(skip="") + r' "\n"?')
         if demand.answer is not None and not demand.must_call:
             options.append(self._json(demand.answer))
         body = self._rules.rule(either(options))
@@ -112,14 +112,16 @@ class _TurnRules:
         rules, syntax = self._rules, self._syntax
         openers = "|".join(escape(pair.opener) for pair in self._format.pairs)
         first = " & ~" + pattern(rf"\s*(?:{openers})(?s:.*)") if openers else ""
-        barred = [trigger(syntax, name) for name in self._demand.forbidden if not syntax.marker]
+        barred = [trigger(syntax, name, r"\s*") for name in self._demand.forbidden if not syntax.marker]
         barred += [escape(syntax.marker)] * bool(syntax.marker and self._demand.forbidden and not self._demand.allowed)
         allowed = f" & {without(*barred)}" if barred else ""
 
         if syntax.marker:
             starts = {escape(syntax.marker): self._calls(skip=syntax.marker)} if self._demand.allowed else {}
         else:
-            starts = {trigger(syntax, f.name): self._calls(syntax.naming(f.name), f) for f in self._demand.allowed}
+            starts = {
+                trigger(syntax, f.name, r"\s*"): self._calls(syntax.naming(f.name), f) for f in self._demand.allowed
+            }
 
         def calls(limits: str) -> list[str]:
             texts = (pattern(f"(?:(?s:.*)[^`])?(?:{start})") + limits for start in starts)
