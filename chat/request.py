@@ -121,6 +121,7 @@ class ChatRequest(Options, frozen=True, kw_only=True):
             tool_choice=_choice(self.tool_choice),
             max_output_tokens=self.max_completion_tokens or self.max_tokens,
             text=TextOptions(text, self.verbosity),
+            store=False,
             include=["message.output_text.logprobs"] * self.logprobs,
         )
 

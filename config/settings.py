@@ -104,6 +104,8 @@ class ModelSettings(Section, frozen=True):
 class ServerSettings(Section, frozen=True):
     host: str = "127.0.0.1"
     port: Annotated[int, Meta(ge=0, le=65535)] = 8080
+    retention_days: Annotated[float, Meta(gt=0, le=100_000)] | None = 30
+    cors_origins: tuple[str, ...] = ()
 
 
 class Settings(ModelSettings, frozen=True):

@@ -15,6 +15,7 @@ from config.settings import ReasoningEvents
 from responses import events as ev
 from responses.errors import Problem
 from responses.items import (
+    Compaction,
     CustomToolCall,
     FunctionCall,
     LogProb,
@@ -25,6 +26,7 @@ from responses.items import (
     ReasoningText,
     Status,
     SummaryText,
+    id_prefix,
     new_id,
 )
 from responses.pieces import Arguments, Call, Close, Piece, Text, Thought
@@ -40,8 +42,9 @@ _REASONING_EVENTS = {
 class Builder:
     """Call `start`, `add` and one of the endings, and `take` the events whenever convenient."""
 
-    def __init__(self, response: Response, reasoning_events: ReasoningEvents) -> None:
+    def __init__(self, response: Response, reasoning_events: ReasoningEvents, seal: Callable[[str], str]) -> None:
         self.response = response
+        self._seal = seal
         self._summarises = reasoning_events == "summary"
         self._reasoning = _REASONING_EVENTS[reasoning_events]
         self._events: list[ev.Event] = []
@@ -57,6 +60,9 @@ class Builder:
 
     def start(self) -> None:
         self._emit(ev.Lifecycle, "response.created", self.response)
+        if self.response.status == "queued":
+            self._emit(ev.Lifecycle, "response.queued", self.response)
+            self.response = structs.replace(self.response, status="in_progress")
         self.keep_alive()
 
     def keep_alive(self) -> None:
@@ -67,12 +73,12 @@ class Builder:
             match piece:
                 case Text(text, phase, logprobs):
                     if not isinstance(self._open, Message):
-                        self._begin(Message("assistant", [], phase or UNSET, id=new_id("msg")))
+                        self._begin(Message("assistant", [], phase or UNSET))
                     self._logprobs += logprobs
                     self._delta(ev.TextDelta, "response.output_text.delta", text, list(logprobs))
                 case Thought(text):
                     if not isinstance(self._open, Reasoning):
-                        self._begin(Reasoning(id=new_id("rs")))
+                        self._begin(Reasoning())
                     shape = ev.SummaryDelta if self._summarises else ev.ReasoningDelta
                     self._delta(shape, f"{self._reasoning}.delta", text)
                 case Arguments(text) if isinstance(self._open, CustomToolCall):
@@ -80,20 +86,25 @@ class Builder:
                 case Arguments(text):
                     self._delta(ev.CallDelta, "response.function_call_arguments.delta", text)
                 case Call(name, namespace, custom):
-                    kind, prefix = (CustomToolCall, "ctc") if custom else (FunctionCall, "fc")
-                    self._begin(kind(new_id("call"), name, namespace or UNSET, id=new_id(prefix)))
+                    self._begin((CustomToolCall if custom else FunctionCall)(new_id("call"), name, namespace or UNSET))
                 case Close():
                     self._finish("completed")
 
-    def complete(self, usage: Usage) -> None:
+    def add_compaction(self, sealed: str) -> None:
+        self._begin(Compaction(sealed))
+
+    def complete(self, usage: Usage, *, answers: bool = True) -> None:
         self._finish("completed")
-        if all(isinstance(item, Reasoning) for item in self._output):
-            self._begin(Message("assistant", [], id=new_id("msg")))  # clients expect an answer, if empty
+        if answers and all(isinstance(item, Reasoning) for item in self._output):
+            self._begin(Message("assistant", []))  # clients expect an answer, if empty
             self._finish("completed")
         self._settle(usage, status="completed", completed_at=int(time.time()))
 
     def cut_short(self, usage: Usage, reason: str) -> None:
         self._settle(usage, status="incomplete", incomplete_details=Incomplete(reason))
+
+    def cancel(self, usage: Usage | None) -> None:
+        self._settle(usage, status="cancelled")
 
     def fail(self, usage: Usage | None, problem: Problem) -> None:
         failure = Failure(problem.code, problem.message)
@@ -102,7 +113,7 @@ class Builder:
 
     def end(self) -> None:
         """Announces the ending. Until then `response` can be stored, and the ending changed if that fails."""
-        self._emit(ev.Ended, f"response.{self.response.status}", self.response)
+        self._events.append(ev.ended(self._sequence, self.response))
 
     def _settle(self, usage: Usage | None, **ending: Any) -> None:
         self._finish("incomplete")
@@ -110,7 +121,7 @@ class Builder:
 
     def _begin(self, item: OutputItem) -> None:
         self._finish("completed")
-        item.status = "in_progress"
+        item.id, item.status = new_id(id_prefix(item)), "in_progress"
         self._open = item
         self._emit(ev.ItemAdded, "response.output_item.added", len(self._output), item)
         match item:
@@ -126,6 +137,8 @@ class Builder:
             return
         item = structs.replace(self._open, status=status)  # the added event keeps the empty one
         text, logprobs = "".join(self._text), self._logprobs
+        if isinstance(item, Reasoning):
+            item.encrypted_content = self._seal(text)  # asked for or not: several clients keep nothing else
         match item:
             case Message():
                 item.content = [part := OutputText(text, logprobs=logprobs)]

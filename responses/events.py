@@ -1,10 +1,12 @@
 """Streaming events. Each class is one shape; `type` tells apart the events that share it."""
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 from responses.errors import Problem
 from responses.items import LogProb, OutputItem, Part
 from responses.response import Response
+
+encode = json.Encoder().encode
 
 
 class Event(Struct, gc=False):
@@ -92,3 +94,13 @@ class ArgumentsDone(InItem):
 
 class InputDone(InItem):
     input: str
+
+
+def ended(sequence_number: int, response: Response) -> Ended:
+    """The spec has no event for a cancelled response."""
+    return Ended(f"response.{response.status.replace('cancelled', 'incomplete')}", sequence_number, response)
+
+
+def type_of(encoded: bytes) -> bytes:
+    """An event's type is its first field."""
+    return encoded.split(b'"', 4)[3]

@@ -5,6 +5,8 @@ from typing import Any, Literal
 
 from msgspec import UNSET, Struct, UnsetType
 
+from responses.tools import Tool
+
 Role = Literal["user", "assistant", "system", "developer"]
 Status = Literal["in_progress", "completed", "incomplete"]
 Phase = Literal["commentary", "final_answer"]
@@ -108,5 +110,34 @@ class CustomToolCallOutput(FunctionCallOutput, tag="custom_tool_call_output"):
     pass
 
 
-OutputItem = Message | Reasoning | FunctionCall | CustomToolCall
-Item = OutputItem | FunctionCallOutput | CustomToolCallOutput
+class Compaction(BaseItem, tag="compaction"):
+    encrypted_content: str
+
+
+class CompactionTrigger(BaseItem, tag="compaction_trigger"):
+    """Last in the input, it asks for a `Compaction` of the rest in place of an answer."""
+
+
+class AdditionalTools(BaseItem, tag="additional_tools"):
+    tools: list[Tool]
+
+
+class ItemReference(Struct, tag="item_reference"):
+    id: str
+
+
+OutputItem = Message | Reasoning | FunctionCall | CustomToolCall | Compaction
+Item = OutputItem | FunctionCallOutput | CustomToolCallOutput | CompactionTrigger | AdditionalTools
+
+_ID_PREFIXES = {
+    Message: "msg",
+    Reasoning: "rs",
+    FunctionCall: "fc",
+    CustomToolCall: "ctc",
+    FunctionCallOutput: "fco",
+    Compaction: "cmp",
+}
+
+
+def id_prefix(item: BaseItem) -> str:
+    return _ID_PREFIXES.get(type(item), "item")

@@ -6,7 +6,8 @@ from msgspec import Meta, Struct
 
 from config.settings import Budget, Count, Effort, Sampling
 from responses import wire
-from responses.items import Item
+from responses.errors import InvalidRequest
+from responses.items import Item, ItemReference
 from responses.tools import Schema, Tool, ToolChoice
 
 Verbosity = Literal["low", "medium", "high"]
@@ -50,6 +51,10 @@ class Thinking(Struct, frozen=True):
     budget_tokens: Budget | None = None
 
 
+class Reference(Struct, frozen=True):
+    id: str
+
+
 class Options(Sampling, frozen=True, kw_only=True):
     """The fields that both APIs spell alike."""
 
@@ -71,7 +76,13 @@ class Options(Sampling, frozen=True, kw_only=True):
 
 
 class Request(Options, frozen=True, kw_only=True):
-    input: list[Item] = []
+    input: list[Item | ItemReference] = []
+    previous_response_id: str | None = None
+    conversation: Reference | None = None
+    store: bool = True
+    background: bool = False
+    generate: bool = True  # false: only warm the cache up
+    truncation: Literal["auto", "disabled"] = "disabled"
     instructions: str | None = None
     tools: list[Tool] = []
     tool_choice: ToolChoice = "auto"
@@ -128,14 +139,25 @@ def parse_request(body: wire.Json) -> Request:
     body = wire.without_nulls(body)
     if isinstance(body.get("input"), str):
         body["input"] = [{"role": "user", "content": body["input"]}]
-    wire.mend_each(body, "input", _typed_item)
+    if isinstance(body.get("conversation"), str):
+        body["conversation"] = {"id": body["conversation"]}
+    for field in ("prompt", "context_management"):
+        if body.get(field):
+            raise InvalidRequest(f"`{field}` is not supported.", param=field, code="unsupported_parameter")
+    wire.mend_each(body, "input", typed_item)
     wire.mend_each(body, "tools", _known_tool)
-    return wire.convert(body, Request)
+    request = wire.convert(body, Request)
+    if request.conversation and request.previous_response_id:
+        raise InvalidRequest("Give `conversation` or `previous_response_id`, not both.", param="conversation")
+    if not request.store and (request.background or request.conversation):
+        raise InvalidRequest("A background response, or one in a conversation, has to be stored.", param="store")
+    return request
 
 
-def _typed_item(item: wire.Json) -> wire.Json:
-    item.setdefault("type", "message")
+def typed_item(item: wire.Json) -> wire.Json:
+    item.setdefault("type", "item_reference" if item.keys() == {"id"} else "message")
     wire.mend_each(item, "content")
+    wire.mend_each(item, "tools", _known_tool)
     return item
 
 
@@ -143,4 +165,5 @@ def _known_tool(tool: wire.Json) -> wire.Json:
     kind = tool.setdefault("type", "function")
     if isinstance(kind, str) and kind not in ("function", "custom", "namespace"):
         return {"type": "hosted", "kind": kind}
+    wire.mend_each(tool, "tools", _known_tool)
     return tool

@@ -3,11 +3,11 @@
 import time
 from typing import Any, Literal, Self
 
-from msgspec import Struct, structs
+from msgspec import UNSET, Struct, UnsetType, structs
 
 from config.settings import Sampling
-from responses.items import OutputItem, new_id
-from responses.request import JsonSchema, Request, TextOptions
+from responses.items import Item, OutputItem, new_id
+from responses.request import JsonSchema, Reference, Request, TextOptions
 from responses.tools import HostedTool, Tool, ToolChoice
 
 _SPEC_EFFORTS = {"minimal": "low", "max": "xhigh"}
@@ -31,6 +31,14 @@ class Usage(Struct, frozen=True):
     @classmethod
     def count(cls, prompt: int, cached: int, output: int, reasoning: int) -> Self:
         return cls(prompt, output, prompt + output, InputDetails(cached), OutputDetails(reasoning))
+
+    def plus(self, other: Self) -> Self:
+        return self.count(
+            self.input_tokens + other.input_tokens,
+            self.input_tokens_details.cached_tokens + other.input_tokens_details.cached_tokens,
+            self.output_tokens + other.output_tokens,
+            self.output_tokens_details.reasoning_tokens + other.output_tokens_details.reasoning_tokens,
+        )
 
 
 class Incomplete(Struct, frozen=True):
@@ -59,6 +67,7 @@ class Response(Struct, frozen=True, kw_only=True):
     output: list[OutputItem] = []
     usage: Usage | None = None
     previous_response_id: str | None = None
+    conversation: Reference | UnsetType = UNSET
     instructions: str | None
     tools: list[Tool]
     tool_choice: ToolChoice
@@ -72,9 +81,9 @@ class Response(Struct, frozen=True, kw_only=True):
     presence_penalty: float | None
     frequency_penalty: float | None
     top_logprobs: int
-    truncation: str = "disabled"
-    store: bool = False
-    background: bool = False
+    truncation: str
+    store: bool
+    background: bool
     service_tier: str = "default"
     metadata: dict[str, Any]
     safety_identifier: str | None
@@ -89,7 +98,10 @@ class Response(Struct, frozen=True, kw_only=True):
         return cls(
             id=new_id("resp"),
             created_at=int(time.time()),
+            status="queued" if request.background else "in_progress",
             model=model,
+            previous_response_id=request.previous_response_id,
+            conversation=request.conversation or UNSET,
             instructions=request.instructions,
             tools=[tool for tool in request.tools if not isinstance(tool, HostedTool)],
             tool_choice=request.tool_choice,
@@ -105,7 +117,17 @@ class Response(Struct, frozen=True, kw_only=True):
             presence_penalty=sampling.presence_penalty,
             frequency_penalty=sampling.frequency_penalty,
             top_logprobs=request.top_logprobs,
+            truncation=request.truncation,
+            store=request.store,
+            background=request.background,
             metadata=request.metadata,
             safety_identifier=request.safety_identifier,
             prompt_cache_key=request.prompt_cache_key,
         )
+
+
+class Compacted(Struct, tag_field="object", tag="response.compaction"):
+    id: str
+    created_at: int
+    output: list[Item]
+    usage: Usage | None

@@ -45,9 +45,9 @@ def mend_each(parent: Json, key: str, mend: Callable[[Json], Json] = lambda fiel
         parent[key] = [mend(without_nulls(e)) if isinstance(e, dict) else e for e in entries]
 
 
-def convert(body: Json, kind: type[T]) -> T:
+def convert(body: Json, kind: type[T], *, strict: bool = True) -> T:
     try:
-        return msgspec.convert(body, kind, str_keys=True)
+        return msgspec.convert(body, kind, strict=strict, str_keys=True)
     except msgspec.ValidationError as error:
         reason, _, where = str(error).partition(" - at ")
         path = location[1] if (location := _LOCATION.fullmatch(where)) else ""

@@ -15,8 +15,8 @@ def scripted_folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def running_server(scripted_folder):
-    server = Server(scripted_folder, WORKER)
+def running_server(scripted_folder, tmp_path_factory):
+    server = Server(scripted_folder, tmp_path_factory.mktemp("home"), WORKER)
     yield server
     server.close()
 

@@ -8,13 +8,15 @@ import time
 
 import httpx
 import openai
-import uvicorn
 
 from app.cli.serve import bind
 from app.engine.client import Engine
-from app.http.application import application
+from app.http.access import Access
+from app.http.application import http_server
 from app.models.locate import Source
 from app.models.model import Model, Profile
+from app.store.home import Home
+from app.store.store import Store
 from app.turn.service import Service
 from config.layers import combine
 from config.settings import ServerSettings
@@ -23,7 +25,7 @@ from tests.reading import call, message, parsed, thought
 
 
 class Server:
-    def __init__(self, folder, worker="app.engine.worker", **layer):
+    def __init__(self, folder, home, worker="app.engine.worker", access=None, **layer):
         self.folder = folder
         self._listener = bind(ServerSettings(port=0))
         self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
@@ -32,8 +34,9 @@ class Server:
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
         self.engine = self.run(Engine.start(folder, combine([layer]).engine, worker))
-        self.service = Service(self._model(layer))
-        self._server = uvicorn.Server(uvicorn.Config(application(self.service), log_config=None, lifespan="off"))
+        self.store = Store(Home(home), combine([layer]).server.retention_days)
+        self.service = Service(self._model(layer), self.store)
+        self._server = http_server(self.service, access or Access())
         self._serving = asyncio.run_coroutine_threadsafe(self._server.serve([self._listener]), self._loop)
 
     def run(self, coroutine):
@@ -45,6 +48,8 @@ class Server:
         self._server.should_exit = True
         self._serving.result()
         self.run(self.engine.close())
+        self.store.close()
+        self.store.home.close()
         self._loop.call_soon_threadsafe(self._loop.stop)
 
     def use(self, template=None, **layer):

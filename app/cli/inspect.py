@@ -15,6 +15,7 @@ from app.prompt.layout import Manners
 from app.prompt.prompter import Prompter
 from reasoning.effort import Switches
 from reasoning.format import ReasoningFormat
+from responses.items import ItemReference
 from responses.request import parse_request
 from tools.syntax import Syntax
 from tools.toolbox import Toolbox
@@ -42,7 +43,8 @@ def inspect(source: Source) -> bool:
         template, dialect = profile.template, profile.dialect
     request = parse_request(_SAMPLE)
     prompter = Prompter(template, dialect, source.settings)
-    prompt = prompter.build(request, request.input, Toolbox(request.tools))
+    items = [item for item in request.input if not isinstance(item, ItemReference)]
+    prompt = prompter.build(request, items, Toolbox(request.tools))
     problems = self_check(template, dialect)
 
     for heading, origin, lines in _sections(dialect):

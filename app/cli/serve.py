@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import logging
+import os
 import socket
 
 import uvicorn
@@ -11,16 +12,17 @@ from rich.console import Console
 
 from app.dialect.check import self_check
 from app.engine.client import Engine, EngineError
-from app.http.application import application
+from app.http.access import Access, is_loopback
+from app.http.application import http_server
 from app.models.locate import Source
 from app.models.model import Model, Profile
+from app.store.home import Home
+from app.store.store import Store
 from app.turn.service import Service
 from config.errors import ConfigError
 from config.settings import ServerSettings
 
 log = logging.getLogger(__name__)
-
-DRAIN_SECONDS = 10
 
 
 def serve(source: Source, worker: str = "app.engine.worker") -> None:
@@ -29,10 +31,14 @@ def serve(source: Source, worker: str = "app.engine.worker") -> None:
     profile = Profile.read(source)
     for problem in self_check(profile.template, profile.dialect):
         log.warning("The self-check of the model's dialect failed. %s", problem)
-    loop = uvicorn.Config("").get_loop_factory()  # uvloop where there is one
-    listener = bind(source.settings.server)
+    loop = uvicorn.Config("", log_config=None).get_loop_factory()  # uvloop where there is one
+    server = source.settings.server
+    keys = [key.strip() for key in os.environ.get("PONDER_API_KEYS", "").split(",") if key.strip()]
+    if not keys and not is_loopback(server.host):
+        raise ConfigError(f"Others could reach the server at {server.host}. Set PONDER_API_KEYS to allow that.")
+    listener, store = bind(server), Store(Home(), server.retention_days)
     with listener, contextlib.suppress(KeyboardInterrupt), asyncio.Runner(loop_factory=loop) as runner:
-        runner.run(_run(source, profile, listener, worker))
+        runner.run(_run(source, profile, listener, store, Access(keys, server.cors_origins), worker))
 
 
 def bind(settings: ServerSettings) -> socket.socket:
@@ -46,7 +52,9 @@ def bind(settings: ServerSettings) -> socket.socket:
     return listener
 
 
-async def _run(source: Source, profile: Profile, listener: socket.socket, worker: str) -> None:
+async def _run(
+    source: Source, profile: Profile, listener: socket.socket, store: Store, access: Access, worker: str
+) -> None:
     console = Console(highlight=False, markup=False, soft_wrap=True)
     try:
         with console.status(f"Loading {source.name}"):
@@ -54,28 +62,22 @@ async def _run(source: Source, profile: Profile, listener: socket.socket, worker
     except EngineError as error:
         raise ConfigError(error.reason) from None
     try:
-        service = Service(Model(profile, engine))
-        config = uvicorn.Config(
-            application(service),
-            log_config=None,
-            access_log=False,
-            lifespan="off",
-            timeout_keep_alive=75,
-            timeout_graceful_shutdown=DRAIN_SECONDS,
-        )
-        console.print(_greeting(service.model, listener))
-        await uvicorn.Server(config).serve([listener])
+        service = Service(Model(profile, engine), store)
+        console.print(_greeting(service.model, listener, access))
+        await http_server(service, access).serve([listener])
     finally:
         await engine.close()
+        store.close()
 
 
-def _greeting(model: Model, listener: socket.socket) -> str:
+def _greeting(model: Model, listener: socket.socket, access: Access) -> str:
     host, port, *_ = listener.getsockname()
     url = f"http://{f'[{host}]' if ':' in host else host}:{port}/v1"
     ready, body = model.engine.ready, json.dumps({"input": "Why is the sky blue?"})
+    key = " -H 'authorization: Bearer KEY'" * access.needs_key
     return (
         f"Ponder is serving {model.profile.name} at {url}\n"
         f"  device   {ready.device}\n"
         f"  context  {ready.context_size:,} tokens, in a cache of {ready.cache_size:,}\n\n"
-        f"  curl {url}/responses -H 'content-type: application/json' -d '{body}'\n"
+        f"  curl {url}/responses{key} -H 'content-type: application/json' -d '{body}'\n"
     )

@@ -40,6 +40,7 @@ class Generation(Job):
             sampler=TaskSampler(task, tokenizer.actual_vocab_size),
             seed=None if task.seed is None else task.seed % 2**64,  # `random` would drop the sign
             stop_conditions=[*tokenizer.config.eos_token_id_list, *task.stop_tokens],
+            cache_salt=task.cache_salt,
             filters=[steerer] if steerer else [],
         )
         job.number, job.task, job.steerer = number, task, steerer

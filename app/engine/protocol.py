@@ -48,6 +48,7 @@ class Task(Struct, frozen=True, kw_only=True):
     logit_bias: dict[int, float] = {}
     top_logprobs: int | None = None  # None: no logprobs; 0: only those of the chosen tokens
     steering: Steering | None = None
+    cache_salt: str | None = None  # tasks share cached pages only with those that have the same
 
 
 class Start(Struct, tag=True):

@@ -5,21 +5,19 @@ from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 
 from litestar import post
-from litestar.di import NamedDependency
 from msgspec import structs
 
+from app.http.context import admit
 from app.http.transport import (
     DONE,
     Connection,
     Reply,
     body_of,
-    encode,
     event_stream,
     json_reply,
     while_connected,
 )
 from app.turn.run import Events, outcome
-from app.turn.service import Service
 from chat.reply import Projection, to_completion
 from chat.request import parse_chat_request
 from responses import events as ev
@@ -32,17 +30,19 @@ _PARAMS = {"input": "messages", "text.format": "response_format", "text.format.s
 
 
 @post("/v1/chat/completions")
-async def create_completion(request: Connection, service: NamedDependency[Service]) -> Reply:
+async def create_completion(request: Connection) -> Reply:
+    context = admit(request)
     chat = parse_chat_request(await body_of(request))
     wanted = chat.to_request()
     try:
-        steps = _interleaved(await service.choices(wanted, chat.n))
+        turns = await context.service.choices(wanted, context.owner, chat.n)
     except ApiError as error:
         error.problem = structs.replace(
             error.problem, param=_PARAMS.get(error.problem.param or "", error.problem.param)
         )
         raise
-    field = service.model.profile.settings.chat.reasoning_field
+    steps = _interleaved([turn.events() for turn in turns])
+    field = context.service.model.profile.settings.chat.reasoning_field
     if chat.stream:
         return event_stream(_frames(steps, Projection(field), bool(chat.stream_options.include_usage)))
     return json_reply(to_completion(await while_connected(request, _drained(steps)), field, wanted.wants_logprobs))
@@ -53,14 +53,14 @@ async def _frames(steps: Steps, projection: Projection, with_usage: bool) -> Asy
         async for index, step in steps:
             error = next((event.error for event in step[-2:] if isinstance(event, ev.Error)), None)
             chunks = projection.chunks(index, step[:-1] if error else step)
-            if data := b"".join(b"data: %b\n\n" % encode(chunk) for chunk in chunks):
+            if data := b"".join(b"data: %b\n\n" % ev.encode(chunk) for chunk in chunks):
                 yield data
             if error:
-                yield b"data: %b\n\n" % encode({"error": error})
+                yield b"data: %b\n\n" % ev.encode({"error": error})
                 break
         else:
             if with_usage:
-                yield b"data: %b\n\n" % encode(projection.usage_chunk())
+                yield b"data: %b\n\n" % ev.encode(projection.usage_chunk())
     yield DONE
 
 

@@ -3,35 +3,113 @@
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
-from litestar import post
-from litestar.di import NamedDependency
+from litestar import delete, get, post
+from litestar.params import FromPath
+from msgspec import Struct, structs
 
-from app.http.transport import (
-    DONE,
-    Connection,
-    Reply,
-    body_of,
-    encode,
-    event_stream,
-    json_reply,
-    while_connected,
-)
+from app.history.opening import standing
+from app.http.context import admit
+from app.http.transport import DONE, Connection, Reply, body_of, event_stream, json_reply, query_of, while_connected
+from app.store import responses
+from app.turn.background import Lines
 from app.turn.run import Events, final
-from app.turn.service import Service
+from responses import events as ev
+from responses.conversation import Deleted, Paging, listed
+from responses.errors import InvalidRequest
+from responses.items import CompactionTrigger, id_prefix, new_id
 from responses.request import parse_request
+from responses.response import Compacted
+
+
+class _Retrieval(Struct):
+    stream: bool = False
+    starting_after: int = -1
 
 
 @post("/v1/responses")
-async def create_response(request: Connection, service: NamedDependency[Service]) -> Reply:
+async def create(request: Connection) -> Reply:
+    context = admit(request)
     wanted = parse_request(await body_of(request))
-    events = await service.respond(wanted)
+    turn = await context.service.begin(wanted, context.owner)
+    if wanted.background:
+        queued = await context.background.start(turn)
+        if wanted.stream:
+            return event_stream(_replayed(await context.background.follow(queued.id, context.owner, -1)))
+        return json_reply(queued)
     if wanted.stream:
-        return event_stream(_frames(events))
-    return json_reply(await while_connected(request, final(events)))
+        return event_stream(_frames(turn.events()))
+    return json_reply(await while_connected(request, final(turn.events())))
+
+
+@get("/v1/responses/{id:str}")
+async def retrieve(request: Connection, id: FromPath[str]) -> Reply:
+    context, query = admit(request), query_of(request, _Retrieval)
+    if query.stream:
+        return event_stream(
+            _replayed(await context.background.follow(id, context.owner, max(query.starting_after, -1)))
+        )
+    return json_reply(await context.background.response(id, context.owner))
+
+
+@delete("/v1/responses/{id:str}", status_code=200)
+async def remove(request: Connection, id: FromPath[str]) -> Reply:
+    context = admit(request)
+    await context.background.forget(id, context.owner)
+    return json_reply(Deleted(id, "response.deleted"))
+
+
+@post("/v1/responses/{id:str}/cancel")
+async def cancel(request: Connection, id: FromPath[str]) -> Reply:
+    context = admit(request)
+    return json_reply(await context.background.cancel(id, context.owner))
+
+
+@get("/v1/responses/{id:str}/input_items")
+async def input_items(request: Connection, id: FromPath[str]) -> Reply:
+    context, paging = admit(request), query_of(request, Paging)
+    store = context.service.store
+    return json_reply(paging.page(await store.read(responses.input_items, store.key(id, context.owner))))
+
+
+@post("/v1/responses/input_tokens")
+async def input_tokens(request: Connection) -> Reply:
+    context = admit(request)
+    count = await context.service.count(parse_request(await body_of(request)), context.owner)
+    return json_reply({"object": "response.input_tokens", "input_tokens": count})
+
+
+@post("/v1/responses/compact")
+async def compact(request: Connection) -> Reply:
+    context = admit(request)
+    wanted = parse_request(await body_of(request))
+    if wanted.model is None or not (wanted.input or wanted.previous_response_id):
+        field = "input" if wanted.model else "model"
+        raise InvalidRequest(f"`{field}` is required.", param=field, code="missing_required_parameter")
+    wanted = structs.replace(wanted, input=[*wanted.input, CompactionTrigger()], store=False, generate=True)
+    turn = await context.service.begin(wanted, context.owner)
+    response = await while_connected(request, final(turn.events()))
+    kept = [
+        structs.replace(listed(item), id=new_id(id_prefix(item))) for item in standing([*turn.earlier, *turn.given])
+    ]
+    return json_reply(Compacted(response.id, response.created_at, [*kept, *response.output], response.usage))
+
+
+ROUTES = [create, retrieve, remove, cancel, input_items, input_tokens, compact]
 
 
 async def _frames(events: Events) -> AsyncGenerator[bytes, None]:
     async with aclosing(events):
         async for step in events:
-            yield b"".join(b"event: %b\ndata: %b\n\n" % (event.type.encode(), encode(event)) for event in step)
+            yield b"".join(_frame(event.type.encode(), ev.encode(event)) for event in step)
     yield DONE
+
+
+async def _replayed(batches: Lines) -> AsyncGenerator[bytes, None]:
+    async with aclosing(batches):
+        async for lines in batches:
+            yield b"".join(_frame(ev.type_of(line), line) for line in lines)
+    yield DONE
+
+
+def _frame(kind: bytes, event: bytes) -> bytes:
+    return b"event: %b\ndata: %b\n\n" % (kind, event)

@@ -7,18 +7,16 @@ from typing import Any, TypeVar
 import litestar
 from litestar.background_tasks import BackgroundTask
 from litestar.response import Stream
-from msgspec import json
 
 from responses import wire
 from responses.errors import ApiError
+from responses.events import encode
 
 T = TypeVar("T")
 Connection = litestar.Request[Any, Any, Any]
 Reply = litestar.Response[Any]
 
 DONE = b"data: [DONE]\n\n"
-
-encode = json.Encoder().encode
 
 
 class ClientLeft(ApiError):
@@ -27,6 +25,10 @@ class ClientLeft(ApiError):
 
 async def body_of(connection: Connection) -> wire.Json:
     return wire.decode(await connection.body())
+
+
+def query_of(connection: Connection, kind: type[T]) -> T:
+    return wire.convert(dict(connection.query_params), kind, strict=False)
 
 
 def json_reply(value: object, status: int = 200) -> Reply:

@@ -106,7 +106,9 @@ class Prompter:
                 text, opening = text + opens + begun.thought + pair.end, Opening("answering")
             elif thinks is False and (opening.pair or has_no_switch):
                 text, opening = text + opens + pair.end, Opening("answering")
-            elif not begun.text and (begun.thought or (reasoning.prompted and thinks is not False)):
+            elif thinks is False:
+                opening = Opening("answering")
+            elif not begun.text and (begun.thought or reasoning.prompted):
                 return text + opens + begun.thought, Opening("thinking", pair)
         if begun.text:
             return text + format.write_answer(begun.text), Opening("continuing")

@@ -41,9 +41,12 @@ class Vocabulary:
         starts = [found.start() for found in self._control.finditer(prompt)]
         ids: list[int] = []
         for start, end in zip([0, *starts], [*starts, len(prompt)], strict=True):
-            following = self._control_at(prompt, end)
-            stretch = prompt[start:end].rstrip() if following and following.lstrip else prompt[start:end]
-            ids += self._shielded(stretch, reveal) if ESCAPE in stretch else _ids(self._tokenizer, stretch)
+            stretch, following = prompt[start:end], self._control_at(prompt, end)
+            eater = following.content if following and following.lstrip else ""  # of the whitespace before it
+            if ESCAPE in stretch:
+                ids += self._shielded(stretch.rstrip() if eater else stretch, reveal)
+            else:
+                ids += _ids(self._tokenizer, stretch + eater)[: -1 if eater else None]
         return ids
 
     def encode_continuation(self, text: str, reveal: Callable[[str], str] = str) -> list[int]:

@@ -24,8 +24,10 @@ class Output:
     """`done` is set when a stop string, or the last call allowed, ends the turn before the model does."""
 
     def __init__(self, plan: Plan) -> None:
-        profile = plan.profile
+        profile = plan.model.profile
         self.done = False
+        self.yielding = False  # ends the turn with the open item, unless a call has been made
+        self.yielded = False
         self._plan = plan
         self._reader = Reader(plan.expectation)
         self._bytes_of = profile.vocabulary.bytes_of
@@ -54,6 +56,8 @@ class Output:
         pieces: list[Piece] = []
         splitter = self._reader.splitter
         for position, token in enumerate(progress.tokens):
+            if self.done:
+                break
             was_thinking = splitter.thinking
             new = self._refine(self._reader.feed(self._text_of(token)))
             self.tokens.append(token)
@@ -62,8 +66,6 @@ class Output:
                 self._logprobs.note(token, progress.odds[position])
                 self._logprobs.attach(new)
             pieces += new
-            if self.done:
-                break
         return pieces if len(pieces) < 2 else merged(pieces)
 
     def finish(self, *, cut: bool) -> list[Piece]:
@@ -83,7 +85,7 @@ class Output:
         pieces = self._refine(reader.feed(closing))
         if reader.held and self._suffice(reader.held):
             return pieces, None
-        closer = self._plan.profile.vocabulary.encode_continuation(closing) if closing else []
+        closer = self._plan.model.profile.vocabulary.encode_continuation(closing) if closing else []
         closer = closer[: task.max_tokens - len(self.tokens)]
         self.tokens += closer
         self._reasoning_tokens += len(closer)
@@ -107,7 +109,7 @@ class Output:
         if token in self._silent and not self._in_call:
             return ""
         text = self._decode(self._bytes_of(token))
-        if not self.tokens and self._plan.profile.vocabulary.drops_first_space and not self._plan.continues:
+        if not self.tokens and self._plan.model.profile.vocabulary.drops_first_space and not self._plan.continues:
             return text.removeprefix(" ")
         return text
 
@@ -136,7 +138,8 @@ class Output:
                 case Close():
                     refined += [*self._flush(cut=False), piece]
                     self._in_call = False
-                    self.done |= self._calls == self._plan.demand.most_calls
+                    self.yielded = self.yielding and not self._calls and not self.done
+                    self.done |= self.yielded or self._calls == self._plan.demand.most_calls
         return refined
 
     def _flush(self, cut: bool) -> list[Piece]:

@@ -1,6 +1,7 @@
 """Plans a request: everything that can be decided, or refused, before the model writes a token."""
 
 import logging
+from bisect import bisect_left
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -8,12 +9,13 @@ from msgspec import Struct
 
 from app.dialect.reader import Expectation
 from app.engine.protocol import Steering, Task
-from app.models.model import Profile
+from app.history.truncation import cut, cuts
+from app.models.model import Model, Profile
 from app.prompt.prompter import Prompt
 from config.layers import first_set
 from reasoning.format import Opening, ReasoningFormat
 from responses.errors import ContextExceeded, InvalidRequest
-from responses.items import Item
+from responses.items import AdditionalTools, Item
 from responses.request import Request
 from responses.tools import HostedTool
 from tools.choice import Demand
@@ -27,7 +29,7 @@ log = logging.getLogger(__name__)
 
 
 class Plan(Struct, frozen=True):
-    profile: Profile
+    model: Model
     request: Request
     toolbox: Toolbox
     demand: Demand
@@ -36,18 +38,17 @@ class Plan(Struct, frozen=True):
     continues: bool  # the prompt ends in the middle of the answer
 
     def grammar(self) -> str:
-        return _grammar(self.profile, self.expectation, self.demand)
+        return _grammar(self.model.profile, self.expectation, self.demand)
 
 
-def make_plan(profile: Profile, context: int, request: Request, items: Sequence[Item]) -> Plan:
-    toolbox = Toolbox(request.tools)
+def make_plan(model: Model, owner: str, request: Request, items: Sequence[Item]) -> Plan:
+    profile, context = model.profile, model.engine.ready.context_size
+    toolbox = _toolbox(profile, request, items)
     demand = Demand.of(request, toolbox)
-    _mention_limits(profile, request, toolbox)
     if stranger := next((id for id in request.logit_bias if not 0 <= id < profile.vocabulary.size), None):
         raise InvalidRequest(f"`logit_bias` has {stranger}, which is not a token of this model.", param="logit_bias")
 
-    prompt = profile.prompter.build(request, items, toolbox)
-    ids = profile.vocabulary.encode(prompt.text, profile.prompter.shield.reveal)
+    prompt, ids = _fitted(model, request, items, toolbox)
     if len(ids) >= context:
         raise ContextExceeded(len(ids), context)
     if not ids:
@@ -63,8 +64,29 @@ def make_plan(profile: Profile, context: int, request: Request, items: Sequence[
         logit_bias=request.logit_bias,
         top_logprobs=request.top_logprobs if request.wants_logprobs else None,
         steering=_steer(profile, prompt, expectation, demand),
+        cache_salt=owner or None,
     )
-    return Plan(profile, request, toolbox, demand, expectation, task, bool(prompt.begun))
+    return Plan(model, request, toolbox, demand, expectation, task, bool(prompt.begun))
+
+
+def count_tokens(model: Model, request: Request, items: Sequence[Item]) -> int:
+    return len(_fitted(model, request, items, _toolbox(model.profile, request, items))[1])
+
+
+def _fitted(model: Model, request: Request, items: Sequence[Item], toolbox: Toolbox) -> tuple[Prompt, list[int]]:
+    """The prompt and its ids. With `truncation: auto`, of as much of the history as leaves room to answer."""
+    profile, context = model.profile, model.engine.ready.context_size
+
+    def encoded(items: Sequence[Item]) -> tuple[Prompt, list[int]]:
+        prompt = profile.prompter.build(request, items, toolbox)
+        return prompt, profile.vocabulary.encode(prompt.text, profile.prompter.shield.reveal)
+
+    whole, most = encoded(items), context - min(request.max_output_tokens or context, context // 8)
+    if request.truncation == "disabled" or len(whole[1]) <= most:
+        return whole
+    places = cuts(items, step=context // 2)
+    first = bisect_left(places, True, hi=len(places) - 1, key=lambda place: len(encoded(cut(items, place))[1]) <= most)
+    return encoded(cut(items, places[first]))
 
 
 def _expect(profile: Profile, prompt: Prompt, demand: Demand) -> Expectation:
@@ -95,13 +117,16 @@ def _grammar(profile: Profile, expectation: Expectation, demand: Demand) -> str:
     return turn_grammar(expectation.format, expectation.syntax, demand, parallel=parallel)
 
 
-def _mention_limits(profile: Profile, request: Request, toolbox: Toolbox) -> None:
-    for tool in request.tools:
+def _toolbox(profile: Profile, request: Request, items: Sequence[Item]) -> Toolbox:
+    tools = [*request.tools, *(tool for item in items if isinstance(item, AdditionalTools) for tool in item.tools)]
+    toolbox = Toolbox(tools)
+    for tool in tools:
         if isinstance(tool, HostedTool):
             _log_once("The tool type %.64r is left out: Ponder runs no tools itself.", tool.kind)
     for function in toolbox.functions.values():
         if function.grammar and not writes_raw(profile.dialect.syntax):
             _log_once("The grammar of %r is shown but not enforced: this model escapes its strings.", function.name)
+    return toolbox
 
 
 @lru_cache(maxsize=256)

@@ -1,97 +1,68 @@
-"""Runs a plan on the engine, as a stream of events. An unstreamed response is this stream, drained."""
+"""The life of a response, as a stream of events. An unstreamed response is this stream, drained."""
 
-import asyncio
 import logging
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
 
-from app.engine.client import Engine, Job
-from app.engine.protocol import Ending, Task
-from app.turn.output import Output
-from app.turn.plan import Plan
 from responses.builder import Builder
 from responses.errors import ApiError
 from responses.events import Ended, Event
-from responses.response import Response
+from responses.response import Response, Usage
 
 log = logging.getLogger(__name__)
 
-KEEP_ALIVE_SECONDS = 5.0
+KEEP_ALIVE_SECONDS = 5.0  # only a real event resets Codex's idle timer, so a silence is filled with those
 
 Events = AsyncGenerator[list[Event], None]
+Work = AsyncGenerator[None, None]
+Keep = Callable[[Response], Awaitable[None]]
 
 
 class Run:
-    def __init__(self, engine: Engine, plan: Plan) -> None:
-        self._engine = engine
-        self._plan = plan
-        self._output = Output(plan)
-        response = Response.answering(plan.request, plan.profile.name, plan.task.sampling)
-        self._builder = Builder(response, plan.profile.settings.reasoning.events)
-        self._job: Job | None = None
-        self._timer: asyncio.TimerHandle | None = None
-        self._quiet = False
+    """A subclass does the `work`, pausing whenever the builder may have events, and settles the ending."""
 
-    async def events(self) -> Events:
-        """Each list is all that one step of the engine brought."""
-        builder, output = self._builder, self._output
+    def __init__(self, builder: Builder) -> None:
+        self.builder = builder
+        self.cancelled = False
+
+    @property
+    def usage(self) -> Usage:
+        raise NotImplementedError
+
+    def work(self) -> Work:
+        raise NotImplementedError
+
+    def cancel(self) -> None:
+        """Ends the response soon, as cancelled. Closing its events would end it with no ending at all."""
+        self.cancelled = True
+
+    def give_way(self) -> None:
+        """Ends the response after the open item, if it can, so that new input is taken up."""
+
+    async def events(self, keep: Keep | None = None) -> Events:
+        """Each list is all that came at once. The terminal event waits until the response has been kept."""
+        builder = self.builder
+        builder.start()
         try:
-            task: Task | None = self._plan.task
-            self._job = self._engine.submit(self._plan.task)
-            self._wind_timer()
-            builder.start()
-            yield builder.take()
-
-            ending: Ending | None = None
-            while task and task.max_tokens:
-                self._job = self._job or self._engine.submit(task)
-                async for progress in self._job:
-                    builder.add(output.read(progress))
-                    ending = "stop" if output.done else progress.ending
-                    if ending == "error":
-                        raise ApiError(progress.error, code="model_error")
-                    if ending:
-                        self._job.cancel()
-                    elif events := builder.take():
-                        self._quiet = False
+            async with aclosing(self.work()) as work:
+                async for _ in work:
+                    if events := builder.take():
                         yield events
-                is_first, self._job, task = task is self._plan.task, None, None
-                if is_first and ending == "stop" and not output.done:
-                    pieces, task = output.second_attempt()
-                    builder.add(pieces)
-            self._settle(cut=ending != "stop" or task is not None)
-        except ApiError as error:
-            builder.add(output.finish(cut=True))
-            builder.fail(output.usage, error.problem)
-        except Exception:
-            log.exception("Reading the model's output failed")
-            builder.fail(output.usage, ApiError("The server failed while it read the model's output.").problem)
-        finally:
-            self.cancel()
+        except Exception as error:
+            self._fail(error)
+        try:
+            if keep:
+                await keep(builder.response)
+        except Exception as error:
+            self._fail(error)
         builder.end()
         yield builder.take()
 
-    def cancel(self) -> None:
-        if self._job:
-            self._job.cancel()
-        if self._timer:
-            self._timer.cancel()
-
-    def _settle(self, *, cut: bool) -> None:
-        builder, output = self._builder, self._output
-        builder.add(output.finish(cut=cut))
-        if cut and not output.done:
-            builder.cut_short(output.usage, "max_output_tokens")
-        else:
-            builder.complete(output.usage)
-
-    def _wind_timer(self) -> None:
-        """Only a real event resets Codex's idle timer, so a long silence is filled with those."""
-        if self._quiet and self._job:
-            self._builder.keep_alive()
-            self._job.nudge()
-        self._quiet = True
-        self._timer = asyncio.get_running_loop().call_later(KEEP_ALIVE_SECONDS / 2, self._wind_timer)
+    def _fail(self, error: Exception) -> None:
+        if not isinstance(error, ApiError):
+            log.error("A response failed", exc_info=error)
+            error = ApiError("The server failed. Its log has the cause.")
+        self.builder.fail(self.usage, error.problem)
 
 
 async def final(events: Events) -> Response:

@@ -24,10 +24,10 @@ LIMIT = 24
 
 
 @pytest.fixture(scope="module")
-def real():
+def real(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CUDA_VISIBLE_DEVICES", "")
-        server = Server(locate(SMALL, None, {}).path)
+        server = Server(locate(SMALL, None, {}).path, tmp_path_factory.mktemp("home"))
     yield server
     server.close()
 

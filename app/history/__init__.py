@@ -1,0 +1,1 @@
+"""From what a client sent to the history that the model reads."""

@@ -1,0 +1,1 @@
+"""Responses and conversations that outlive a restart."""
