@@ -6,9 +6,10 @@ from collections.abc import Callable, Sequence
 import regex
 from msgspec import structs
 
+from config.errors import ConfigError
 from reasoning.markers import MARKER, common_prefix, common_suffix, is_marker, units
 from tools.presets import HARMONY, HERMES, PRESETS
-from tools.syntax import PLACEHOLDER, Invocation, Syntax
+from tools.syntax import CDATA, PLACEHOLDER, Invocation, Syntax
 
 # What the model writes for a turn of these calls alone. None: the template refuses or leaves some out.
 RenderCalls = Callable[[Sequence[Invocation]], str | None]
@@ -34,19 +35,26 @@ def learn_syntax(render: RenderCalls) -> Syntax | None:
     text = regex.sub("|".join(_IDS), "{id}", text)
     text = regex.sub("|".join(NAMES), "{name}", text)
 
-    text, objects = regex.subn(_ARGUMENTS_JSON, "{arguments}", text)
-    if objects:
-        syntax = Syntax(call="")
+    if found := regex.search(_ARGUMENTS_JSON, text):
+        syntax = Syntax(call="", indented="\n" in found[0])
+        text = regex.sub(_ARGUMENTS_JSON, "{arguments}", text)
     elif spans := regex.findall(_ARGUMENTS_SPAN, text):
         typed = render([Invocation(NAMES[0], dict(zip(KEYS, _NUMBERS, strict=True)), _IDS[0])])
         syntax, written = _learn_arguments(text, spans[0], typed or "")
         text = text.replace(written, "{arguments}")
+        awkward = render([Invocation(NAMES[0], {KEYS[0]: "1 < 2 &\n3"}, _IDS[0])])
+        syntax = structs.replace(syntax, cdata=CDATA[0] in (awkward or ""))
     else:
         return None
     if "{arguments}" not in text or "{name}" not in text:
         return None
     syntax = _learn_group(syntax, text)
-    return structs.replace(syntax, other_heads=HARMONY.other_heads) if syntax.call == HARMONY.call else syntax
+    try:
+        syntax.check()
+    except ConfigError:
+        return None
+    is_harmony = "to=functions.{name}<|channel|>" in syntax.call
+    return structs.replace(syntax, other_heads=HARMONY.other_heads) if is_harmony else syntax
 
 
 def syntax_in_instructions(source: str) -> Syntax | None:
@@ -70,6 +78,8 @@ def _learn_arguments(text: str, span: str, typed: str) -> tuple[Syntax, str]:
     assign = span.partition(KEYS[0])[2].partition(_VALUES[0])[0]
     close = span.rpartition(_VALUES[0])[2].partition(KEYS[1])[0]
     close = common_prefix(close.replace(KEYS[0], KEYS[1]), after)
+    if keyed := regex.match(rf"(?s).*{KEYS[1]}\S*?>\s*", close):  # what follows a closing tag is the next tag's
+        close = keyed[0]
     rest = middle[len(close) :]  # the two keys are equally long
     opener = common_suffix(PLACEHOLDER.split(before)[-1], rest)
     separator = rest[: len(rest) - len(opener)]
@@ -82,12 +92,13 @@ def _learn_arguments(text: str, span: str, typed: str) -> tuple[Syntax, str]:
     else:
         quote = "" if close.strip() or "\n" in close else '"'  # nothing ends a value: the model will quote it
     typed_assign = typed.partition(KEYS[0])[2].partition(str(_NUMBERS[0]))[0]
+    typed_assign = regex.sub(r"\b(?:number|integer)\b", "{type}", typed_assign)
     differs = typed_assign and typed_assign != assign and not quote
     syntax = Syntax(
         call="",
         argument=f"{opener}{{key}}{assign}{{value}}{close}",
         typed_argument=f"{opener}{{key}}{typed_assign}{{value}}{close}" if differs else "",
-        argument_separator=separator,
+        argument_separator=separator if opener or close or separator else ", ",
         quote=quote,
     )
     return syntax, written

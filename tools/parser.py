@@ -6,6 +6,7 @@ Whatever turns out not to be a call is text, whole.
 """
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Literal
 
 import regex
@@ -24,8 +25,6 @@ from tools.values import TypesOf, discard, escaping, transcode
 
 # What a grammar holds the model to. A call that could slip past that grammar is not recovered.
 Binding = Literal["nothing", "calls", "answer"]
-
-_KEY_BEFORE = r"""["']([\w{}]+)["']\s*:\s*["']?\{%s\}"""
 
 
 class CallParser(Scanner[Piece]):
@@ -95,16 +94,19 @@ class CallParser(Scanner[Piece]):
             self.tape = tape = list[str]()
             self.skip(head)
             called = yield from self._call(head, any_name)
-            if called:
-                yield from self.take(self._patterns.tail)
-                head = yield from self.peek(self._patterns.next_call)
-            if called and not head:
-                yield from self.take(self._patterns.end)
-            cut = self.was_cut and not (called and head) and (called or any_name)
-            self.read(cut * (len(self.unread) - 1))
+            head = (yield from self._next_head()) if called else None
+            cut = self.was_cut and not head and (called or any_name)
+            if cut:
+                self.read(len(self.unread) - len(CUT))
             self._after_call("".join(tape), called=called, cut=cut)
-            head = head if called else None
         self._in_group = False
+
+    def _next_head(self) -> Reading[Match | None]:
+        """Reads past a call's tail, and past the group's end unless another call follows."""
+        yield from self.take(self._patterns.tail)
+        if not (head := (yield from self.peek(self._patterns.next_call))):
+            yield from self.take(self._patterns.end)
+        return head
 
     def _after_call(self, raw: str, *, called: bool, cut: bool) -> None:
         """Markup that a limit has cut off is not text. The response says that it is incomplete."""
@@ -125,30 +127,30 @@ class CallParser(Scanner[Piece]):
 
     def _envelope(self, any_name: bool) -> Reading[bool]:
         """Name and arguments in one object, in either order. Its opening brace has been read."""
-        values, call = self._arguments.values, self._syntax.call
-        name_keys = {"name", *regex.findall(_KEY_BEFORE % "name", call)}
-        argument_keys = {"arguments", "parameters", *regex.findall(_KEY_BEFORE % "arguments", call)}
-        other_keys = {"id", "type", *regex.findall(r'"(\w+)"', call)}
-        name, early, whole, braces = None, list[str](), None, 1
+        values, keys = self._arguments.values, self._patterns.envelope
+        name = ""
+        early: list[str] = []  # arguments that came before the name
+        whole: bool | None = None  # None: no arguments have been streamed
+        braces = 1
 
         while (key := (yield from values.key())) is not None:
-            is_name = "{name}" in argument_keys and name is None
-            if is_name or (key in name_keys and name is None):
-                name = key if is_name else (yield from values.whole_string()) or ""
+            if not name and (keys.name_is_key or key in keys.name):
+                name = key if keys.name_is_key else (yield from values.whole_string()) or ""
                 if not (name in self._tools or (any_name and regex.fullmatch(NAME, name))):
                     return False
-                if not is_name:
+                if not keys.name_is_key:
                     continue
-            if (is_name or key in argument_keys) and whole is None and name:
+            holds_arguments = whole is None and (keys.name_is_key or key in keys.arguments)
+            if holds_arguments and name:
                 self._begin(name)
                 whole = yield from self._arguments.read(self._write, self._types(name))
                 if not whole:
                     break
-            elif key in argument_keys and whole is None:
+            elif holds_arguments:
                 yield from values.value(early.append)
-            elif key == "function" and name is None and (yield from self.take(GAP + r"\{")):
+            elif key == "function" and not name and (yield from self.take(GAP + r"\{")):
                 braces += 1
-            elif any_name or name or key in other_keys:
+            elif any_name or name or key in keys.others:
                 yield from values.value(discard)
             else:
                 return False
@@ -181,7 +183,7 @@ class CallParser(Scanner[Piece]):
             self._end(False)
 
     def _types(self, name: str) -> TypesOf:
-        return lambda key: argument_types(self._tools.get(name, {}), key)
+        return partial(argument_types, self._tools.get(name, {}))
 
     def _begin(self, name: str) -> None:
         self._commit()

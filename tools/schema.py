@@ -18,11 +18,13 @@ _TYPE_OF = {
 }
 
 
-def argument_types(parameters: Schema, key: str) -> Types:
-    """The JSON types that an argument may have. A schema that does not say, or makes no sense, allows any."""
-    objects = alternatives(parameters, parameters)
-    declared = [o["properties"][key] for o in objects if key in _mapping(o.get("properties"))]
-    schemas = declared or [o.get("additionalProperties") for o in objects]
+def argument_types(parameters: Schema, *path: str) -> Types:
+    """The JSON types of an argument, or of a part of one. A schema that is silent, or makes no sense, allows any."""
+    schemas: list[Any] = [parameters]
+    for key in path:
+        options = [option for schema in schemas for option in alternatives(schema, parameters)]
+        declared = [o["properties"][key] for o in options if key in _mapping(o.get("properties"))]
+        schemas = declared or [o.get("items", o.get("additionalProperties")) for o in options]
     return frozenset().union(*(value_types(schema, parameters) for schema in schemas)) or ANY
 
 

@@ -20,12 +20,17 @@ from config.settings import CallPatterns
 from reasoning.format import Channels
 from reasoning.markers import is_marker, segments
 
-PLACEHOLDER = regex.compile(r"\{(name|id|index|arguments|key|value)\}")
+PLACEHOLDER = regex.compile(r"\{(name|id|index|arguments|key|type|value)\}")
 ENVELOPE_START = regex.compile(r"""\{\s*["']""")
 
-# Llama writes these around its calls, though its templates show them bare.
-UNRENDERED_OPENERS = ("<|python_tag|>", "<|python_start|>")
+# Llama and Phi write these around their calls, though their templates show them bare.
+UNRENDERED_OPENERS = ("<|python_tag|>", "<|python_start|>", "functools[")
 UNRENDERED_CLOSERS = ("<|python_end|>",)
+
+CDATA = ("<![CDATA[", "]]>")
+
+# What {type} stands for in `typed_argument`.
+TYPE_NAMES = {bool: "boolean", int: "number", float: "number", list: "array", dict: "object", type(None): "null"}
 
 
 class Invocation(Struct, frozen=True):
@@ -38,6 +43,8 @@ class Invocation(Struct, frozen=True):
 
 class Syntax(CallPatterns, frozen=True, kw_only=True):
     other_heads: tuple[str, ...] = ()  # what the model may write in place of `head`, though no template does
+    indented: bool = False  # JSON arguments are spread over lines
+    cdata: bool = False  # a raw string may stand in a CDATA section
 
     @property
     def shape(self) -> Literal["envelope", "named", "tagged", "literal"]:
@@ -52,6 +59,11 @@ class Syntax(CallPatterns, frozen=True, kw_only=True):
     @property
     def tail(self) -> str:
         return self.call.partition("{arguments}")[2]
+
+    @property
+    def nests(self) -> bool:
+        """A raw value's closer names its key, so values can stand inside one another."""
+        return "{key}" in self.argument.partition("{value}")[2]
 
     @property
     def lead(self) -> str:
@@ -80,14 +92,15 @@ class Syntax(CallPatterns, frozen=True, kw_only=True):
         return before + name + after[:1]
 
     def check(self) -> None:
-        """Refuses a syntax from a YAML file that could not be parsed."""
+        """Refuses a syntax that could not be parsed."""
         used = PLACEHOLDER.findall
         arguments = filter(None, (self.argument, self.typed_argument))
+        around = used(self.start + self.call + self.separator + self.end)
         if "name" not in used(self.call if self.shape == "envelope" else self.head):
             raise ConfigError("`tools.syntax.call` needs {name}, before {arguments} unless both are in one object.")
-        if used(self.call).count("arguments") > 1 or {"key", "value"} & {*used(self.start + self.call + self.end)}:
+        if around.count("arguments") > 1 or {"key", "type", "value"} & set(around):
             raise ConfigError("`tools.syntax.call` has {arguments} once; {key} and {value} belong in `argument`.")
-        if any(used(argument)[:2] != ["key", "value"] for argument in arguments):
+        if any(used(fill(argument, type=""))[:2] != ["key", "value"] for argument in arguments):
             raise ConfigError("`tools.syntax.argument` needs {key} and then {value}.")
         if self.shape == "tagged" and self.argument.endswith("{value}"):
             raise ConfigError("`tools.syntax.argument` needs a closer after {value}, or else a `quote`.")
@@ -116,10 +129,11 @@ class Syntax(CallPatterns, frozen=True, kw_only=True):
     def _arguments(self, arguments: dict[str, Any]) -> str:
         if not self.argument:
             return dumps(arguments)
-        return self.argument_separator.join(
-            fill(self.argument_for(isinstance(value, str)), key=key, value=self._value(value))
-            for key, value in arguments.items()
-        )
+        return self.argument_separator.join(self._argument(key, value) for key, value in arguments.items())
+
+    def _argument(self, key: str, value: Any) -> str:
+        pattern = self.argument_for(isinstance(value, str))
+        return fill(pattern, key=key, type=TYPE_NAMES.get(type(value), "string"), value=self._value(value))
 
     def _value(self, value: Any) -> str:
         match value:

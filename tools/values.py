@@ -15,17 +15,18 @@ from reasoning.markers import GAP, NEVER, any_of, is_marker
 from reasoning.scanner import CUT, EITHER_END, END, Reading, Scanner, Sink
 from tools.schema import ANY, Types
 
-TypesOf = Callable[[str], Types]
+TypesOf = Callable[..., Types]  # of the value at a path of keys
 
 ATOM = r"(?P<number>-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?)|(?P<boolean>(?i:true|false))"
 ATOM += "|(?P<null>null|None)"
 
-_MAX_DEPTH = 100
+MAX_DEPTH = 100
 _ATOM = regex.compile(rf"\s*(?:{ATOM})\s*")
 _HEX = "[0-9a-fA-F]"
 _ESCAPE = rf"""\\(?:u[dD][89abAB]{_HEX}{{2}}\\u[dD][c-fC-F]{_HEX}{{2}}|u{_HEX}{{4}}|x{_HEX}{{2}}|U000{_HEX}{{5}}"""
 _ESCAPE += r"""|["'\\/bfnrt])"""
 _CONTROLS = {"b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t"}
+_AFTER_STRING = r"[:=}\])]"
 _BARE_KEY = r"""([^\s,:={}\[\]()"'<][^\n,:={}\[\]()]{0,128}?)""" + f"{GAP}(?=[:=])"
 
 
@@ -49,13 +50,13 @@ class Values:
         self._scanner = scanner
         self._markup = markup
         self._quotes = any_of(['"', "'", '"""', "'''", quote or '"'])
-        self._after_string = rf"(?=[ \t]{{0,64}}(?:[\r\n,:=}}\])]|{markup}|{EITHER_END}))"
 
-    def value(self, out: Sink, types: Types = ANY, depth: int = 0) -> Reading[bool]:
+    def value(self, out: Sink, types: Types = ANY, depth: int = 0, follows: str = _AFTER_STRING) -> Reading[bool]:
+        """`follows` is what may come after the value, if it is a string. A quote before anything else is in it."""
         yield from self.space()
         if quote := (yield from self._scanner.take(self._quotes)):
-            return (yield from self._text(quote[0], out, types))
-        if depth < _MAX_DEPTH and (bracket := (yield from self._scanner.take(r"[{\[(]"))):
+            return (yield from self._text(quote[0], out, types, follows))
+        if depth < MAX_DEPTH and (bracket := (yield from self._scanner.take(r"[{\[(]"))):
             if bracket[0] == "{":
                 return (yield from self.members(out, lambda _: ANY, depth + 1))
             return (yield from self._elements(out, depth + 1))
@@ -94,9 +95,9 @@ class Values:
         yield from self.string(quote[0], parts.append)
         return "".join(parts)
 
-    def string(self, quote: str, sink: Sink) -> Reading[bool]:
+    def string(self, quote: str, sink: Sink, follows: str = _AFTER_STRING) -> Reading[bool]:
         """The text of a string whose opening quote has been read. Between markers nothing is escaped."""
-        closer = regex.escape(quote) + self._after_string
+        closer = rf"{regex.escape(quote)}(?=[ \t]{{0,64}}(?:[\r\n,]|{follows}|{self._markup}|{EITHER_END}))"
         pattern = closer if is_marker(quote) else f"{closer}|{_ESCAPE}"
         while found := (yield from self._scanner.until(pattern, sink)):
             if (text := self._scanner.skip(found)) == quote:
@@ -107,14 +108,14 @@ class Values:
     def space(self) -> Reading[None]:
         yield from self._scanner.until(r"\S", discard)
 
-    def _text(self, quote: str, out: Sink, types: Types) -> Reading[bool]:
+    def _text(self, quote: str, out: Sink, types: Types, follows: str) -> Reading[bool]:
         if "string" in types:
             out('"')
-            whole = yield from self.string(quote, escaping(out))
+            whole = yield from self.string(quote, escaping(out), follows)
             out('"' * whole)
             return whole
         parts: list[str] = []
-        whole = yield from self.string(quote, parts.append)
+        whole = yield from self.string(quote, parts.append, follows)
         out(typed("".join(parts), types) if whole else quoted("".join(parts))[:-1])
         return whole
 

@@ -20,10 +20,15 @@ from tools.grammar.lark import (
 from tools.grammar.schemas import is_simple, prepare, tangle, variants
 from tools.grammar.values import ValueRules, string_body, words
 from tools.schema import value_types
-from tools.syntax import PLACEHOLDER, Syntax, fill
+from tools.syntax import PLACEHOLDER, TYPE_NAMES, Syntax, fill
 from tools.toolbox import CUSTOM_KEY, Function
 
-_WILDCARDS = {"id": "/[A-Za-z0-9_]{1,32}/", "index": "/[0-9]{1,4}/", "key": r"/[A-Za-z0-9_-]{1,64}/"}
+_WILDCARDS = {
+    "id": "/[A-Za-z0-9_]{1,32}/",
+    "index": "/[0-9]{1,4}/",
+    "key": r"/[A-Za-z0-9_-]{1,64}/",
+    "type": either(map(chars, sorted({"integer", *TYPE_NAMES.values()}))),
+}
 _ANY_OBJECT = {"type": "object"}
 
 

@@ -31,6 +31,7 @@ from tools.toolbox import Function
 MAY_THINK, MUST_ANSWER = "0", "1"
 
 _SPACE = r'(" " | "\n"){0,4}'
+_SOME_TEXT = pattern(r"\s{0,8}\S(?s:.*)")
 _PRETTY = {"whitespace_pattern": r"[\x20\x0A]{1,24}"}
 
 
@@ -79,59 +80,63 @@ class _TurnRules:
         format, rules = self._format, self._rules
         if channels := format.channels:
             start = either(['""', chars(channels.start)])
-            answer = f"{start} {self._blocks(channels)}"
-            thinking = f"{start} {chars(channels.reasoning)} {ANYTHING}"
-        else:
-            is_free = not self._demand.must_call and self._demand.answer is None
-            answer = self._free_answer() if is_free else self._bound_answer()
-            pairs = format.pairs if is_free else filter(None, (*format.configured, format.learnt))
-            if openers := [pair.opener for pair in pairs]:
-                opener = rules.lexeme(f"{_SPACE} {either(map(string, openers))}", lazy=True)
-                thinking = f"{opener if is_free else _SPACE + either(map(chars, openers))} {ANYTHING}"
-            else:
-                thinking = answer
+            answer, opener = f"{start} {self._blocks(channels)}", f"{start} {chars(channels.reasoning)}"
+        elif self._demand.must_call or self._demand.answer is not None:
+            own = [chars(pair.opener) for pair in (*format.configured, format.learnt) if pair]
+            answer, opener = self._bound_answer(), f"{_SPACE} {either(own)}" if own else ""
+        else:  # free text is one lexeme, so whatever competes with it must be one too
+            known = [string(pair.opener) for pair in format.pairs]
+            answer, opener = self._free_answer(), rules.lexeme(f"{_SPACE} {either(known)}", lazy=True) if known else ""
         answer = rules.rule(answer)
+        thinking = f"{opener} {ANYTHING}" if opener else answer
         return rules.grammar(f'"{MAY_THINK}" ({answer} | {thinking}) | "{MUST_ANSWER}" {answer}')
 
     def _bound_answer(self) -> str:
         demand, options = self._demand, []
         if demand.allowed:
-            options.append(self._calls(skip="") + r' "\n"?')
+            options.append(self._calls(skip="") + r' "\n"{0,2}')
         if demand.answer is not None and not demand.must_call:
             options.append(self._json(demand.answer))
         body = self._rules.rule(either(options))
         wrapped = [
-            f"{chars(w.opener)} {_SPACE} {body} ({_SPACE} {chars(w.closer)})?"
+            f"{chars(w.opener)} {_SPACE * bool(w.opener)} {body} ({_SPACE} {chars(w.closer)})?"
             for w in self._format.wrappers
-            if w.opener
+            if w.opener or w.closer
         ]
         return f"{_SPACE} {either([body, *wrapped])}"
 
     def _free_answer(self) -> str:
         """Any text that says something and opens no block, until a trigger shows that a call has begun."""
-        rules, syntax = self._rules, self._syntax
+        rules, triggers = self._rules, self._triggers()
         openers = "|".join(escape(pair.opener) for pair in self._format.pairs)
-        first = " & ~" + pattern(rf"\s*(?:{openers})(?s:.*)") if openers else ""
-        barred = [trigger(syntax, name, r"\s*") for name in self._demand.forbidden if not syntax.marker]
-        barred += [escape(syntax.marker)] * bool(syntax.marker and self._demand.forbidden and not self._demand.allowed)
-        allowed = f" & {without(*barred)}" if barred else ""
+        opens_no_block = " & ~" + pattern(rf"\s*(?:{openers})(?s:.*)") if openers else ""
+        unbarred = f" & {without(*barred)}" if (barred := self._barred()) else ""
 
+        def text_then_calls(limits: str) -> str:
+            return either(
+                f"{rules.lexeme(pattern(f'(?:(?s:.*)[^`])?(?:{start})') + limits, lazy=True)} {calls}"
+                for start, calls in triggers.items()
+            )
+
+        text = rules.lexeme(_SOME_TEXT + opens_no_block + unbarred)
+        if not triggers:
+            return text
+        more = f"{text_then_calls(unbarred)}* {rules.lexeme(pattern('(?s:.+)') + unbarred)}?"
+        return either([text, f"{text_then_calls(opens_no_block + unbarred)} {more}"])
+
+    def _triggers(self) -> dict[str, str]:
+        """Each pattern that shows that a call has begun, and the rule for the rest of its group."""
+        syntax, allowed = self._syntax, self._demand.allowed
         if syntax.marker:
-            starts = {escape(syntax.marker): self._calls(skip=syntax.marker)} if self._demand.allowed else {}
-        else:
-            starts = {
-                trigger(syntax, f.name, r"\s*"): self._calls(syntax.naming(f.name), f) for f in self._demand.allowed
-            }
+            return {escape(syntax.marker): self._calls(skip=syntax.marker)} if allowed else {}
+        return {trigger(syntax, f.name, r"\s*"): self._calls(syntax.naming(f.name), f) for f in allowed}
 
-        def calls(limits: str) -> list[str]:
-            texts = (pattern(f"(?:(?s:.*)[^`])?(?:{start})") + limits for start in starts)
-            return [f"{rules.lexeme(t, lazy=True)} {rest}" for t, rest in zip(texts, starts.values(), strict=True)]
-
-        said = rules.lexeme(pattern(r"\s{0,8}\S(?s:.*)") + first + allowed)
-        if not starts:
-            return said
-        more = f"{either(calls(allowed))}* {rules.lexeme(pattern('(?s:.+)') + allowed)}?"
-        return either([said, f"{either(calls(first + allowed))} {more}"])
+    def _barred(self) -> list[str]:
+        """Patterns that free text must not hold, since they could only begin a forbidden call."""
+        syntax, demand = self._syntax, self._demand
+        if syntax.marker:
+            return [escape(syntax.marker)] if demand.forbidden and not demand.allowed else []
+        return [trigger(syntax, name, r"\s*") for name in demand.forbidden]
 
     def _blocks(self, channels: Channels) -> str:
         rules, demand = self._rules, self._demand
@@ -141,7 +146,7 @@ class _TurnRules:
             options.append(f"{chars(channels.answer)} {self._json(demand.answer)} {closed}")
         elif not demand.must_call:
             blocks = rules.reserve()
-            text = pattern(r"\s{0,8}\S(?s:.*)") + f" & {without(escape(markers(channels.start)[0]))}"
+            text = f"{_SOME_TEXT} & {without(escape(markers(channels.start)[0]))}"
             ended = rules.lexeme(f"({text}) {string(channels.end)}", lazy=True)
             headers = either(map(chars, filter(None, (channels.answer, channels.commentary))))
             options.append(f"{headers} ({rules.lexeme(text)} | {ended} ({chars(channels.start)} {blocks})?)")

@@ -31,6 +31,7 @@ Member = Callable[[str | None, Any], str]
 WORDS = {True: ("true", "True"), False: ("false", "False"), None: ("null", "None")}
 
 _COMPACT = {"whitespace_flexible": False, "item_separator": ", ?", "key_separator": ": ?"}
+_ESCAPES = {"json_allow_general_unicode_escapes": True}  # some templates teach a model to write ü as \u00fc
 _COMMA, _COLON = '"," " "?', '":" " "?'
 _BARE_KEY = r"[\w$-]{1,64}"
 
@@ -43,6 +44,8 @@ class ValueRules:
         self._rules = rules
         self._marker = syntax.quote if is_marker(syntax.quote) else ""
         self._python = bool(syntax.argument) and not self._marker
+        self._python_words = bool(syntax.argument)
+        self._break = r"/\n[ \t]{0,32}/?" if syntax.indented else ""
         self._made: dict[str, str] = {}
 
     def value(self, schema: Any) -> str:
@@ -54,16 +57,18 @@ class ValueRules:
         return self._made[key]
 
     def variant(self, schema: Schema) -> str:
+        comma = f"{_COMMA} {self._break}"
         match schema if is_simple(schema) else None:
             case {"const": True | False | None} | {"type": "boolean" | "null"}:
-                return either(chars(word) for word in words(schema, python=self._python))
+                return either(chars(word) for word in words(schema, python=self._python_words))
             case {"const": str()} | {"type": "string"}:
                 return self._string(schema)
             case {"type": "array"} if schema.get("items") is not False and not isinstance(schema.get("items"), list):
                 entry = self.value(schema.get("items", True))
-                return f'"[" {separated(entry, _COMMA, schema.get("minItems", 0), schema.get("maxItems"))} "]"'
+                entries = separated(entry, comma, schema.get("minItems", 0), schema.get("maxItems"))
+                return f'"[" {self._break} {entries} {self._break} "]"'
             case {"type": "object"}:
-                return f'"{{" {self.members(schema, self._member, _COMMA)} "}}"'
+                return f'"{{" {self._break} {self.members(schema, self._member, comma)} {self._break} "}}"'
         return self._rules.json(rooted(schema, self.root) | {"x-guidance": _COMPACT})
 
     def members(self, schema: Schema, member: Member, separator: str) -> str:
@@ -92,7 +97,10 @@ class ValueRules:
         if self._marker:
             quote = string(self._marker)
             return rules.lexeme(f"{quote} ({body} & {without(escape(self._marker))}) {quote}")
-        as_json = rules.lexeme(string(dumps(schema["const"]))) if "const" in schema else rules.json(schema)
+        if "const" in schema:
+            as_json = rules.lexeme(string(dumps(schema["const"])))
+        else:
+            as_json = rules.json(schema | {"x-guidance": _ESCAPES} if body == ANYTHING else schema)
         if not self._python:
             return as_json
         plain = r"/[^'\\\x00-\x1f]*/"
