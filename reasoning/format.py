@@ -57,6 +57,7 @@ DEFAULT_PAIRS = (
     Pair("<|think|>", "<|end|><|begin|>assistant<|content|>"),
     Pair("<thinking>", "</thinking>"),
     Pair("[THINK]", "[/THINK]"),
+    Pair("◁think▷", "◁/think▷"),
 )
 
 

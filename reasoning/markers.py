@@ -8,7 +8,13 @@ from collections.abc import Iterable, Sequence
 
 import regex
 
-MARKER = r"<[^<>\n]{1,48}>|\[/?[A-Z][A-Z_ ]{1,32}\]|\[\|\w{1,32}\|\]|◁/?\w{1,32}▷"
+MARKER = "|".join(
+    (
+        r"<[^<>\n]{1,48}>",
+        r"\[/?(?:[A-Z][A-Z_ ]{1,32}|[a-z][a-z_]{1,32}|\|\w{1,32}\|)\]",
+        r"[◁⟦⟨〈【][^\s▷⟧⟩〉】]{1,32}[▷⟧⟩〉】]",
+    )
+)
 
 # Every pattern is bounded, so a parser never holds back more than a few lines while it waits for a match.
 GAP = r"\s{0,64}+"

@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from msgspec import structs
 
+from app.dialect.check import UNREADABLE, reads_back
 from app.dialect.dialect import Dialect
 from app.dialect.manners import learn_basics, learn_manners, thought_fields
 from app.dialect.probe import QUESTION, Probe
@@ -25,6 +26,8 @@ from tools.syntax import Invocation, Syntax
 T = TypeVar("T")
 
 _THINKING_TURN = Turn("assistant", ANSWER, THOUGHT)
+_RENDERED, _DESCRIBED = "the template's rendering", "the template's instructions"
+_UNSHOWN = "Ponder's default: the template shows no calls"
 
 
 def learn_dialect(template: Template, stop_tokens: Sequence[str], settings: ModelSettings) -> Dialect:
@@ -35,25 +38,19 @@ def learn_dialect(template: Template, stop_tokens: Sequence[str], settings: Mode
     thinking = learn_manners(probe.given(switches.on))
     thinking = structs.replace(thinking, stop_tokens=(*stop_tokens, *_turn_ends(thinking)))
 
-    turn = thinking.written(_THINKING_TURN)[1]
-    samples = Samples(
-        template.source,
-        (thinking.prompt_tail(), thinking.given(switches.off).prompt_tail()),
-        turn if THOUGHT in turn else None,
-        tuple(thinking.written(Turn("assistant", ANSWER), tools=tools)[1] for tools in (False, True)),
-    )
-    format, reasoning_origin = _override_format(*learn_format(samples), settings.reasoning)
-    syntax, syntax_origin = _override_syntax(*_learn_syntax(thinking, format), settings.tools)
+    learnt, reasoning_origin = learn_format(_samples(thinking, switches))
+    format, reasoning_origin = _override_format(learnt, reasoning_origin, settings.reasoning)
+    syntax, syntax_origin = _override_syntax(*_learn_syntax(thinking, learnt), settings.tools)
 
     manners = thinking.layout.manners
     # Reasoning that no field brings back is written inline where the model cannot do without it.
     needs_thought = settings.reasoning.prompted or format.calls_inside or "thinking" in template.strings
     manners = structs.replace(
         manners,
-        renders_calls=manners.renders_calls and syntax_origin != _DEFAULT,
+        renders_calls=manners.renders_calls and syntax_origin not in (_DESCRIBED, _UNSHOWN, UNREADABLE),
         thought_inline=needs_thought and not manners.thought_fields,
     )
-    knows_syntax = syntax_origin != _DEFAULT and manners.shows_tools
+    knows_syntax = syntax_origin not in (_UNSHOWN, UNREADABLE) and manners.shows_tools
     return Dialect(
         format,
         syntax,
@@ -66,9 +63,6 @@ def learn_dialect(template: Template, stop_tokens: Sequence[str], settings: Mode
     )
 
 
-_DEFAULT = "Ponder's default: the template shows no calls"
-
-
 def _learn_switches(probe: Probe) -> Switches:
     template = probe.layout.template
     history = [QUESTION, _THINKING_TURN, Turn("user", "qzlater")]
@@ -79,6 +73,20 @@ def _learn_switches(probe: Probe) -> Switches:
         lambda variables: probe.given(variables).render([QUESTION]),
         lambda variables: remembering.given(variables).render(history),
         THOUGHT,
+    )
+
+
+def _samples(probe: Probe, switches: Switches) -> Samples:
+    modes = ({}, switches.off, *({switches.effort: level} for level in switches.levels))
+    turn = probe.written(_THINKING_TURN)[1]
+    with_call = probe.written(Turn("assistant", ANSWER, calls=[Invocation(NAMES[0], {})]))[1]
+    return Samples(
+        source=probe.layout.template.source,
+        instructions=probe.render([QUESTION]) or "",
+        prompts=tuple(probe.given(variables).prompt_tail() for variables in modes),
+        thought_and_answer=turn if THOUGHT in turn else None,
+        answers=tuple(probe.written(Turn("assistant", ANSWER), tools=tools)[1] for tools in (False, True)),
+        aside=with_call.partition(ANSWER)[0],
     )
 
 
@@ -103,19 +111,24 @@ def _learn_syntax(probe: Probe, format: ReasoningFormat) -> tuple[Syntax, str]:
     def render(calls: Sequence[Invocation]) -> str | None:
         if len(calls) > 1 and not manners.parallel_calls:
             return None
-        text = probe.written(Turn("assistant", calls=list(calls)))[1]
-        if format.channels:
-            return text.rpartition(format.channels.reasoning + format.channels.pair.end)[2]
-        text = text.rpartition(format.learnt.closer)[2] if format.learnt else text
-        for wrapper in format.wrappers:
-            text = text.strip().removeprefix(wrapper.opener).removesuffix(wrapper.closer)
-        return text.lstrip()
+        return _calls_alone(probe.written(Turn("assistant", calls=list(calls)))[1], format)
 
-    if manners.renders_calls and (syntax := learn_syntax(render)):
-        return syntax, "the template's rendering"
+    if manners.renders_calls and (syntax := learn_syntax(render)) and reads_back(format, syntax):
+        return syntax, _RENDERED
     if syntax := syntax_in_instructions(probe.layout.template.source):
-        return syntax, "the template's instructions"
-    return tool_presets.HERMES, _DEFAULT
+        return syntax, _DESCRIBED
+    return tool_presets.HERMES, UNREADABLE if manners.renders_calls else _UNSHOWN
+
+
+def _calls_alone(turn: str, format: ReasoningFormat) -> str:
+    """A turn of calls, less the empty thought and the empty answer that some templates write with them."""
+    if channels := format.channels:
+        turn = turn.rpartition(channels.reasoning + channels.pair.end)[2]
+        return turn.removeprefix(channels.answer + channels.end)
+    turn = turn.rpartition(format.learnt.closer)[2] if format.learnt else turn
+    for wrapper in format.wrappers:
+        turn = turn.strip().removeprefix(wrapper.opener).removesuffix(wrapper.closer)
+    return turn.lstrip()
 
 
 def _override_syntax(learnt: Syntax, origin: str, settings: ToolSettings) -> tuple[Syntax, str]:

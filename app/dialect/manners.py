@@ -17,8 +17,9 @@ _ANSWER = Turn("assistant", ANSWER)
 _CALLS = [Invocation(NAMES[0], {KEYS[0]: "qzvalue"}), Invocation(NAMES[1], {KEYS[0]: "qzother"})]
 _ROUND = Turn("assistant", calls=_CALLS[:1], results={0: "qzresult"})
 _BOTH = Turn("assistant", calls=_CALLS, results={0: "qzresult", 1: "qzsecond"})
-_CALL_WORDS = (QUESTION.text, NAMES[0], "qzvalue")
+_CALL_WORDS = (QUESTION.text, "qzvalue")
 
+_GIVEN = {"raise_exception", "strftime_now", "documents"}
 _THOUGHT_FIELD = regex.compile(r"[a-z_]*(?:think|thought|reason|tool_plan)[a-z_]*")
 
 
@@ -29,7 +30,15 @@ def thought_fields(probe: Probe) -> tuple[str, ...]:
 
 def learn_basics(probe: Probe) -> Probe:
     """What it takes to render anything at all."""
-    return probe if probe.shows([QUESTION], QUESTION.text) else probe.assuming(no_tools="empty")
+    template = probe.layout.template
+    unset = tuple(sorted(template.variables - template.special_tokens.keys() - _GIVEN))
+    forms = product(((), unset), (False, True), ("none", "empty"))
+    options = ({"blanks": b, "content_parts": c, "no_tools": n} for b, c, n in forms)
+    probe = _first(probe, options, [QUESTION], [QUESTION.text]) or probe
+    options = ({"needs_thought": needs, "thought_fields": thought_fields(probe) * needs} for needs in (False, True))
+    probe = _first(probe, options, [QUESTION, _ANSWER, _LATER], [ANSWER]) or probe
+    options = ({"no_answer": text} for text in ("", " ", "(no answer)"))
+    return _first(probe, options, [QUESTION, Turn("assistant"), _LATER], [_LATER.text]) or probe
 
 
 def learn_manners(probe: Probe) -> Probe:
@@ -43,15 +52,17 @@ def learn_manners(probe: Probe) -> Probe:
     probe = probe.assuming(thought_fields=tuple(fields))
 
     said = Turn("assistant", ANSWER, THOUGHT, _CALLS[:1], _ROUND.results)
-    # Mistral's older templates show the system message only while a user's turn is the last.
-    system = all(probe.shows([_SYSTEM, QUESTION, *rest], _SYSTEM.text) for rest in ([], [_ROUND]))
+    # Mistral's older templates move the system message to the last user's turn, and lose it in a tool loop.
+    sequels: tuple[list[Turn], ...] = ([], [_ROUND], [_ANSWER, _LATER])
+    system = all(probe.shows([_SYSTEM, QUESTION, *rest], _SYSTEM.text, QUESTION.text) for rest in sequels)
     probe = probe.assuming(system=system)
     alone = probe.shows([_SYSTEM], _SYSTEM.text) and (
         probe.shows([_SYSTEM], "qztool", tools=True) or not probe.layout.manners.shows_tools
     )
     late = Turn("system", "qznote")
     return probe.assuming(
-        text_with_calls=probe.shows([QUESTION, said], QUESTION.text, ANSWER, *_CALL_WORDS[1:]),
+        shows_tools=all(probe.shows([QUESTION, *rest], "qztool", tools=True) for rest in sequels),
+        text_with_calls=probe.shows([QUESTION, said], QUESTION.text, ANSWER, "qzvalue"),
         repeats_user=probe.shows([QUESTION, _LATER], QUESTION.text, _LATER.text),
         calls_need_tools=not probe.shows([QUESTION, _ROUND], *_CALL_WORDS, tools=False),
         needs_user=not (alone and probe.shows([_ANSWER, QUESTION], ANSWER, QUESTION.text)),
@@ -80,7 +91,7 @@ def _renders_call(probe: Probe) -> bool:
     """Arguments given in the wrong form come out as JSON inside a string, or as Python's repr."""
     tail = probe.turn_tail(Turn("assistant", calls=_CALLS[:1]))
     garbled = f'\\"{KEYS[0]}' in tail or (f"{{'{KEYS[0]}" in tail and not probe.layout.manners.string_arguments)
-    return all(word in tail for word in _CALL_WORDS[1:]) and not garbled
+    return NAMES[0] in tail and "qzvalue" in tail and not garbled
 
 
 def _first(

@@ -21,6 +21,9 @@ _BOOKMARKS = re.compile(rf"{BOOKMARK}(\d+){BOOKMARK}")
 class Manners(Struct, frozen=True):
     """What a template can take. The defaults are those of one that takes everything."""
 
+    blanks: tuple[str, ...] = ()  # variables without which it raises
+    content_parts: bool = False  # it reads only a list of parts
+    no_answer: str = ""  # stands for an empty answer
     system: bool = True
     late_system: bool = True
     repeats_user: bool = True
@@ -29,6 +32,7 @@ class Manners(Struct, frozen=True):
     no_tools: Literal["none", "empty"] = "none"
     shows_tools: bool = True
     thought_fields: tuple[str, ...] = ()
+    needs_thought: bool = False  # the fields must be there, even if empty
     thought_inline: bool = False  # Ponder writes the block into the message
     renders_calls: bool = True
     calls_need_tools: bool = False  # it renders calls only in a request that has tools
@@ -64,6 +68,9 @@ class Layout(Struct, frozen=True):
                 messages += self._assistant(turn, ordinals, asides, native)
             else:
                 messages.append({"role": turn.role, "content": turn.text})
+        if self.manners.content_parts:
+            messages = [message | {"content": _parts(message["content"])} for message in messages]
+        variables = {**dict.fromkeys(self.manners.blanks, ""), **variables}
         offered = tools or ([] if self.manners.no_tools == "empty" else None)
         prompt = self.template.render(messages, offered, variables, generate=generate, now=now)
         return self._insert(asides, prompt) if asides else prompt
@@ -101,12 +108,12 @@ class Layout(Struct, frozen=True):
     def _assistant(self, turn: Turn, ordinals: Iterator[int], asides: list[str], native: bool) -> Messages:
         manners = self.manners
         calls = [self._identified(call, next(ordinals)) for call in turn.calls]
-        text, thought = turn.text, dict.fromkeys(manners.thought_fields if turn.thought else (), turn.thought)
+        text, thought = turn.text, self._thought(turn.thought)
         if turn.thought and manners.thought_inline and (pair := self.format.own_pair):
             stays_open = calls and not text and self.format.calls_inside
             text = pair.start + turn.thought + ("" if stays_open else pair.end) + text
         if not calls:
-            return [{"role": "assistant", "content": text, **thought}]
+            return [{"role": "assistant", "content": text or manners.no_answer, **thought}]
 
         results = [(call, turn.results[i]) for i, call in enumerate(calls) if i in turn.results]
         if not native:
@@ -124,8 +131,11 @@ class Layout(Struct, frozen=True):
                 {"role": "assistant", "content": text or manners.no_content, "tool_calls": entries, **thought}
             )
             messages += self._results([(call, result) for call, result in results if call in batch])
-            text, thought = "", {}
+            text, thought = "", self._thought("")
         return messages
+
+    def _thought(self, text: str) -> dict[str, str]:
+        return dict.fromkeys(self.manners.thought_fields, text) if text or self.manners.needs_thought else {}
 
     def _identified(self, call: Invocation, ordinal: int) -> Invocation:
         """Clients' ids never reach the prompt. Nine letters and digits suit every template."""
@@ -146,7 +156,7 @@ class Layout(Struct, frozen=True):
                 "role": role,
                 "tool_call_id": call.id,
                 "name": call.name,
-                "content": [{"type": "text", "text": result}] if self.manners.result_parts else result,
+                "content": _parts(result) if self.manners.result_parts else result,
             }
             for call, result in results
         ]
@@ -161,3 +171,7 @@ class Layout(Struct, frozen=True):
                 at = at if at >= 0 else max(before.rfind(self.syntax.marker), 0)
                 parts[i - 1] = before[:at] + self.format.write_answer(aside, finished=True) + before[at:]
         return "".join(parts[::2])
+
+
+def _parts(content: str | Messages | None) -> Messages | None:
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
