@@ -2,6 +2,7 @@
 
 import base64
 import binascii
+import codecs
 from collections.abc import Iterable
 from typing import Literal
 
@@ -39,6 +40,11 @@ class Turn(Struct):
     calls: list[Invocation] = []
     results: dict[int, str] = {}  # by the position of the call
 
+    def think(self, thought: str) -> None:
+        """One thought can come twice: inline, as pydantic-ai replays it, and restored from its call's id."""
+        if thought.strip() != self.thought.strip():
+            self.thought = paragraphs(self.thought, thought)
+
 
 def paragraphs(*texts: str | None) -> str:
     return "\n\n".join(filter(None, texts))
@@ -57,13 +63,12 @@ def to_turns(items: Iterable[Item], format: ReasoningFormat, shield: Shield) -> 
         match item:
             case Message(role="assistant"):
                 turn, (thought, text) = assistant(), _split_inline(_text(item.content), format)
-                turn.thought = paragraphs(turn.thought, shield.hide(thought))
+                turn.think(shield.hide(thought))
                 turn.text = paragraphs(turn.text, shield.hide(text))
             case Message():
                 turns.append(Turn("user" if item.role == "user" else "system", shield.hide(_text(item.content))))
             case Reasoning() if item.text:
-                turn = assistant()
-                turn.thought = paragraphs(turn.thought, shield.hide(item.text))
+                assistant().think(shield.hide(item.text))
             case FunctionCall() | CustomToolCall():
                 turn = assistant()
                 called.setdefault(item.call_id, []).append((turn, len(turn.calls)))
@@ -125,7 +130,7 @@ def _file_text(file: InputFile) -> str:
     except (binascii.Error, ValueError):
         raise InvalidRequest(f"{name} has `file_data` that is not base64.", param="input") from None
     try:
-        text = data.decode("utf-8-sig")
+        text = data.decode("utf-16" if data.startswith((codecs.BOM_LE, codecs.BOM_BE)) else "utf-8-sig")
     except UnicodeDecodeError:
         text = None
     if text is None or "\0" in text or text.startswith("%PDF-"):
