@@ -68,6 +68,7 @@ class Options(Sampling, frozen=True, kw_only=True):
     reasoning: ReasoningOptions = ReasoningOptions()
     reasoning_effort: Effort | None = None
     enable_thinking: bool | None = None
+    think: bool | Effort | None = None  # Ollama's spelling, which Open WebUI's toggle sends to any server
     thinking: bool | Thinking | None = None
     thinking_budget: Annotated[int, Meta(ge=-1, lt=2**31)] = -1
     chat_template_kwargs: dict[str, Any] = {}
@@ -100,7 +101,7 @@ class Request(Options, frozen=True, kw_only=True):
 
     @property
     def effort(self) -> Effort | None:
-        return self.reasoning.effort or self.reasoning_effort
+        return self.reasoning.effort or self.reasoning_effort or (self.think if isinstance(self.think, str) else None)
 
     @property
     def thinks(self) -> bool | None:
@@ -109,6 +110,7 @@ class Request(Options, frozen=True, kw_only=True):
             self.variables.get("enable_thinking"),
             self.variables.get("thinking"),
             self.enable_thinking,
+            self.think,
             self.thinking.type != "disabled" if isinstance(self.thinking, Thinking) else self.thinking,
             self.reasoning.enabled,
             self.effort and self.effort != "none",

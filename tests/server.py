@@ -37,6 +37,7 @@ class Server:
         self.store = Store(Home(home), combine([layer]).server.retention_days)
         self.service = Service(self._model(layer), self.store)
         self._server = http_server(self.service, access or Access())
+        self.application = self._server.config.app
         self._serving = asyncio.run_coroutine_threadsafe(self._server.serve([self._listener]), self._loop)
 
     def run(self, coroutine):

@@ -3,6 +3,7 @@
 import base64
 import binascii
 import codecs
+import html
 from collections.abc import Iterable
 from typing import Literal
 
@@ -95,7 +96,8 @@ def _call_for(call_id: str, called: dict[str, list[tuple[Turn, int]]]) -> tuple[
 def _split_inline(text: str, format: ReasoningFormat) -> tuple[str, str]:
     """A reasoning block that opens an assistant's message is reasoning, as chat UIs replay it."""
     if details := _DETAILS.match(text):
-        return regex.sub(r"(?m)^> ?", "", details[1]).strip(), text[details.end() :]
+        quoted = html.unescape(details[1]) if details[1].lstrip().startswith("&gt;") else details[1]
+        return regex.sub(r"(?m)^> ?", "", quoted).strip(), text[details.end() :]
     start = text.lstrip()
     for pair in format.pairs:
         if start.startswith(pair.opener):

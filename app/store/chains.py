@@ -47,7 +47,7 @@ def extend(db: Connection, owner: str, head: Head, values: Sequence[Any], output
 
 def read(db: Connection, head: Head, most: int = 2**31 - 1) -> Sequence[tuple[str, bytes]]:
     """The id and the JSON of the chain's last links, oldest first."""
-    return db.execute(_READ, {"head": head, "most": most}).tuples().all() if head and most else []
+    return [(id, text) for id, text in db.execute(_READ, {"head": head, "most": most})] if head and most else []
 
 
 def read_items(db: Connection, head: Head, *, with_ids: bool = False) -> list[Item]:

@@ -1,5 +1,3 @@
-import os
-import re
 import signal
 import socket
 import subprocess
@@ -12,8 +10,7 @@ from click.testing import CliRunner
 from app.cli import main
 from tests import corpus
 from tests.app.test_real_model import SMALL
-
-PONDER = [sys.executable, "-c", "from app.cli import main; main()"]
+from tests.process import PONDER, serving
 
 
 def ponder(*arguments):
@@ -21,21 +18,13 @@ def ponder(*arguments):
 
 
 def test_serve_loads_a_hub_model_says_where_and_answers_the_sdk(tmp_path):
-    environment = os.environ | {"CUDA_VISIBLE_DEVICES": "", "PONDER_HOME": str(tmp_path)}
-    command = [*PONDER, "serve", SMALL, "--port", "0"]
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, env=environment
-    ) as server:
-        try:
-            greeting = "".join(server.stdout.readline() for _ in range(5))
-            url = re.search(r"http://127.0.0.1:\d+/v1", greeting)[0]
-            with openai.OpenAI(base_url=url, api_key="unused") as client:
-                answer = client.responses.create(model=SMALL, input="What is the capital of France?", temperature=0)
-        finally:
-            server.send_signal(signal.SIGINT)
-            _, log = server.communicate(timeout=30)
+    with serving([*PONDER, "serve", SMALL, "--port", 0], tmp_path) as server:
+        with openai.OpenAI(base_url=server.url, api_key="unused") as client:
+            answer = client.responses.create(model=SMALL, input="What is the capital of France?", temperature=0)
+        server.send_signal(signal.SIGINT)
+        _, log = server.communicate(timeout=30)
     assert "Paris" in answer.output_text
-    assert all(word in greeting for word in ("CPU", "8,192 tokens", f"curl {url}/responses"))
+    assert all(word in server.greeting for word in ("CPU", "8,192 tokens", f"curl {server.url}/responses"))
     assert "Traceback" not in log and "France" not in log
     assert server.returncode == 0
 
@@ -80,3 +69,9 @@ def test_inspect_takes_a_lone_template(flags, code):
 def test_an_unknown_parser_lists_the_valid_ones():
     result = ponder("inspect", corpus.OWN_FILES["plain"], "--tool-call-parser", "nope")
     assert (result.exit_code, "hermes" in result.output, "Traceback" in result.output) == (1, True, False)
+
+
+def test_without_a_key_the_server_stays_on_loopback(scripted_folder, monkeypatch):
+    monkeypatch.delenv("PONDER_API_KEYS", raising=False)
+    result = ponder("serve", scripted_folder, "--host", "0.0.0.0")
+    assert (result.exit_code, "Set PONDER_API_KEYS" in result.output) == (1, True)
