@@ -8,9 +8,9 @@ from queue import SimpleQueue
 from typing import NoReturn
 
 from app.engine.frames import FrameReader, frame
-from app.engine.protocol import Cancel, Load, LoadFailed, Ready, Start, Step
+from app.engine.protocol import Cancel, Load, LoadFailed, Prefill, Ready, Start, Step
 
-Command = Load | Start | Cancel
+Command = Load | Start | Cancel | Prefill
 
 
 class Channel:

@@ -11,7 +11,7 @@ from typing import Any, Self, cast
 
 from app.engine.errors import EngineError
 from app.engine.frames import FrameReader, frame
-from app.engine.protocol import Cancel, Load, LoadFailed, Progress, Ready, Start, Step, Task
+from app.engine.protocol import Cancel, Load, LoadFailed, Prefill, Progress, Ready, Start, Step, Task
 from config.settings import EngineSettings
 
 __all__ = ["Engine", "EngineError", "Job"]
@@ -136,6 +136,10 @@ class Engine(asyncio.SubprocessProtocol):
             job._fail(self._obituary())
         return job
 
+    def prefill_when_idle(self, prompt: list[int], cache_salt: str | None = None) -> None:
+        """Have a prompt that is likely to come cached by then, if that costs no job time and no cached page."""
+        self._send(Prefill(prompt, cache_salt))
+
     async def close(self) -> None:
         """End the process, and with it every job that is still running."""
         self._stdin.close()
@@ -172,7 +176,7 @@ class Engine(asyncio.SubprocessProtocol):
         del self._jobs[number]
         self._send(Cancel(number))
 
-    def _send(self, message: Load | Start | Cancel) -> None:
+    def _send(self, message: Load | Start | Cancel | Prefill) -> None:
         if not self._stdin.is_closing():
             self._stdin.write(frame(message))
 

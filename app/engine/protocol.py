@@ -60,6 +60,13 @@ class Cancel(Struct, tag=True):
     job: int
 
 
+class Prefill(Struct, tag=True):
+    """A prompt to read into the prefix cache when there is no job. It gets no answer."""
+
+    prompt: list[int]
+    cache_salt: str | None = None
+
+
 class Odds(Struct, array_like=True):
     """The log probability of a chosen token, and of the likeliest tokens in its place."""
 

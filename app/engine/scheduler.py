@@ -2,6 +2,7 @@
 
 import logging
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,8 @@ from app.engine.errors import EngineError, describe
 from app.engine.generation import Generation
 from app.engine.loaded import Loaded
 from app.engine.masks import Masks
-from app.engine.protocol import Ending, Progress, Ready, Task
+from app.engine.prefill import IdlePrefills
+from app.engine.protocol import Ending, Prefill, Progress, Ready, Task
 from app.engine.steering import Steerer
 
 log = logging.getLogger(__name__)
@@ -28,13 +30,19 @@ class Scheduler:
         self._ended: list[Progress] = []
         self._masks = Masks(Path(loaded.model.config.directory), loaded.tokenizer.config.eos_token_id_list)
         self._compiling: dict[int, tuple[Task, Future[LLMatcher]]] = {}
+        self._prefills = IdlePrefills()
         loaded.tokenizer.get_id_to_piece_list(True)  # or the first token waits for it
 
     @property
     def idle(self) -> bool:
         return not self._jobs and not self._compiling
 
+    @property
+    def has_work(self) -> bool:
+        return not self.idle or bool(self._prefills)
+
     def start(self, number: int, task: Task) -> None:
+        self._prefills.give_way()
         if task.steering:
             self._compiling[number] = task, self._masks.compile(task.steering.grammar)
         else:
@@ -42,7 +50,7 @@ class Scheduler:
 
     def admit(self, number: int, task: Task, grammar: Future[LLMatcher] | None) -> None:
         try:
-            self._check(task)
+            self._check(task.prompt, task.max_tokens)
             steerer = Steerer(task, self.loaded.tokenizer, self._masks, grammar.result()) if grammar else None
             job = Generation.create(number, task, self.loaded.tokenizer, steerer)
             self.generator.enqueue(job)
@@ -59,10 +67,21 @@ class Scheduler:
             except Exception as error:
                 self._recover(error)
 
+    def prefill_when_idle(self, prefill: Prefill) -> None:
+        with suppress(EngineError):  # the request that brings this prompt will be told
+            self._check(prefill.prompt, 0)
+            self._prefills.add(prefill)
+
+    def read_ahead(self) -> Prefill | None:
+        """One step of an idle prefill. Returns it if that was its last."""
+        return self._prefills.step(self.generator)
+
     def step(self) -> list[Progress]:
         """Run one forward pass, and tell what has happened since the last."""
         if self._compiling:
             self._admit_compiled()
+        elif self._prefills and not self._jobs and not self._ended:
+            self.read_ahead()
         try:
             results = self.generator.iterate() if self._jobs else []
         except Exception as error:
@@ -91,16 +110,16 @@ class Scheduler:
             max_chunk_size=self.loaded.chunk_size,
         )
 
-    def _check(self, task: Task) -> None:
+    def _check(self, prompt: list[int], max_tokens: int) -> None:
         """ExLlamaV3 checks neither of these, and an unknown token can take the CUDA context down with it."""
-        if len(task.prompt) + task.max_tokens > self.ready.context_size:
+        if len(prompt) + max_tokens > self.ready.context_size:
             raise EngineError(
-                f"{len(task.prompt)} prompt tokens and {task.max_tokens} new ones do not fit the context "
+                f"{len(prompt)} prompt tokens and {max_tokens} new ones do not fit the context "
                 f"of {self.ready.context_size}."
             )
-        if not task.prompt:
+        if not prompt:
             raise EngineError("The prompt is empty.")
-        if min(task.prompt) < 0 or max(task.prompt) >= self.loaded.model.config.vocab_size:
+        if min(prompt) < 0 or max(prompt) >= self.loaded.model.config.vocab_size:
             raise EngineError("The prompt holds a token that is not in the model's vocabulary.")
 
     def _conclude(self, result: dict[str, Any]) -> None:

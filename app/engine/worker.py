@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from app.engine.channel import Channel, Command
 from app.engine.errors import EngineError, describe
-from app.engine.protocol import Cancel, Load, LoadFailed, Start, Step
+from app.engine.protocol import Cancel, Load, LoadFailed, Prefill, Start, Step
 from config.settings import EngineSettings
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ def serve(load: Callable[[Path, EngineSettings], "Scheduler"]) -> None:
     channel.send(scheduler.ready)
 
     while True:
-        if scheduler.idle:
+        if not scheduler.has_work:
             _obey(scheduler, channel.receive())
         for command in channel.waiting():
             _obey(scheduler, command)
@@ -67,6 +67,8 @@ def _obey(scheduler: "Scheduler", command: Command) -> None:
             scheduler.start(job, task)
         case Cancel(job):
             scheduler.cancel(job)
+        case Prefill():
+            scheduler.prefill_when_idle(command)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ import time
 
 import torch
 
-from app.engine.cpu.paged import AnyConfig, PagedModel, Pages
+from app.engine.cpu.paged import AnyConfig, PagedModel, Pages, rows_of
 from app.engine.scheduler import Scheduler
 from app.engine.sizing import Footprint, choose_sizes
 from tests.scripted.script import Script
@@ -22,6 +22,9 @@ class ScriptedModel(PagedModel):
     def prefill(self, input_ids, params):
         jobs = self.scheduler.generator.active_jobs
         self.jobs = [job for job in jobs if job.sequences[0].block_index_tensor is params["block_table"]]
+        if not self.jobs:  # an idle prefill
+            rows_of(input_ids, params)[0].extend(self.pages.tensors[0], input_ids[0])
+            return
         if self.jobs[0].rule.fails_in == "prefill":
             raise RuntimeError("scripted failure")
         super().prefill(input_ids, params)
@@ -75,6 +78,10 @@ class ScriptedScheduler(Scheduler):
         super().cancel(number)
         if job:
             self.script.record("cancelled", job.task.prompt)
+
+    def read_ahead(self):
+        if prefill := super().read_ahead():
+            self.script.record("prefilled", prefill.prompt)
 
     def note_batch(self, size):
         if size != self.batch:

@@ -54,18 +54,24 @@ class Script:
         return self._read("cancelled", list[int])
 
     @property
+    def prefilled(self):
+        """The prompts whose idle prefill has finished, whether or not all of them fitted."""
+        return self._read("prefilled", list[int])
+
+    @property
     def batches(self):
         """How many jobs were decoded together, each time that changed within a busy spell."""
         return self._read("batches", int)
 
     def wait_for_cancel(self, timeout=20):
         """Block until a job has been cancelled, and return `cancelled`."""
-        deadline = time.monotonic() + timeout
-        while not self.cancelled:
-            if time.monotonic() > deadline:
-                raise TimeoutError("No job was cancelled.")
-            time.sleep(0.005)
+        _wait(lambda: self.cancelled, timeout, "No job was cancelled.")
         return self.cancelled
+
+    def wait_for_prefill(self, count=1, timeout=20):
+        """Block until `count` idle prefills have finished, and return `prefilled`."""
+        _wait(lambda: len(self.prefilled) >= count, timeout, "Too few idle prefills finished.")
+        return self.prefilled
 
     def rule_for(self, prompt):
         """The rule whose `when` starts latest in the prompt, or the newest of them. Without one: silence."""
@@ -87,3 +93,11 @@ class Script:
         except FileNotFoundError:
             return []
         return [msgspec.json.decode(line, type=kind) for line in lines]
+
+
+def _wait(condition, timeout, complaint):
+    deadline = time.monotonic() + timeout
+    while not condition():
+        if time.monotonic() > deadline:
+            raise TimeoutError(complaint)
+        time.sleep(0.005)

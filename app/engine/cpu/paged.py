@@ -85,15 +85,15 @@ class PagedModel(Model):
         return Loaded(self, cache, Tokenizer.from_config(self.config), "CPU", sizes, CHUNK_SIZE)
 
     def prefill(self, input_ids: Tensor, params: dict[str, Any]) -> None:
-        self.compute(input_ids, _rows(input_ids, params), keep=1)
+        self.compute(input_ids, rows_of(input_ids, params), keep=1)
 
     def forward(self, input_ids: Tensor, params: dict[str, Any]) -> Tensor:
-        logits = self.compute(input_ids, _rows(input_ids, params), keep=input_ids.shape[1])
+        logits = self.compute(input_ids, rows_of(input_ids, params), keep=input_ids.shape[1])
         if padding := -logits.shape[-1] % 32:  # a filter's mask is that wide
             return torch.nn.functional.pad(logits, (0, padding), value=torch.finfo(torch.half).min)
         return logits
 
 
-def _rows(input_ids: Tensor, params: dict[str, Any]) -> list[Row]:
+def rows_of(input_ids: Tensor, params: dict[str, Any]) -> list[Row]:
     tables, starts = params["block_table"].tolist(), params["cache_seqlens"].tolist()
     return [Row.locate(table, start, start + input_ids.shape[1]) for table, start in zip(tables, starts, strict=True)]
