@@ -44,7 +44,8 @@ def read_layer(path: Path, kind: type[ModelSettings] = ModelSettings) -> Layer:
     except OSError as error:
         raise ConfigError(f"{path}: {error.strerror}.") from None
     except yaml.YAMLError as error:
-        raise ConfigError(f"{path} is not valid YAML: {error}") from None
+        hint = "\nIt has no-break spaces, which YAML does not take for spaces." * (b"\xc2\xa0" in path.read_bytes())
+        raise ConfigError(f"{path} is not valid YAML: {error}{hint}") from None
     if not isinstance(layer, dict | None):
         raise ConfigError(f"{path} must hold `key: value` lines.")
 

@@ -18,7 +18,7 @@ from msgspec import Struct, structs
 from config.errors import ConfigError
 from config.settings import CallPatterns
 from reasoning.format import Channels
-from reasoning.markers import is_marker, segments
+from reasoning.markers import is_marker, loosely, segments
 
 PLACEHOLDER = regex.compile(r"\{(name|id|index|arguments|key|type|value)\}")
 ENVELOPE_START = regex.compile(r"""\{\s*["']""")
@@ -90,6 +90,11 @@ class Syntax(CallPatterns, frozen=True, kw_only=True):
         """The start of a group of calls, up to the character after the first call's name."""
         before, _, after = (self.start + self.head).partition("{name}")
         return before + name + after[:1]
+
+    def ids_in(self, calls: str) -> list[str]:
+        """The ids or numbers that written calls give themselves."""
+        found = regex.search(r"([^{}]*)\{(?:id|index)\}([^{}]?)", self.call)
+        return regex.findall(rf"{loosely(found[1])}([\w-]+){regex.escape(found[2])}", calls) if found else []
 
     def check(self) -> None:
         """Refuses a syntax that could not be parsed."""

@@ -2,10 +2,12 @@
 
 import asyncio
 import contextlib
+import gc
 import json
 import logging
 import os
 import socket
+import sys
 
 import uvicorn
 from rich.console import Console
@@ -63,6 +65,8 @@ async def _run(
         raise ConfigError(error.reason) from None
     try:
         service = Service(Model(profile, engine), store)
+        gc.freeze()  # or each full collection would walk all that the libraries have made, for tens of ms
+        sys.setswitchinterval(0.0005)  # a thread that renders a long prompt must let the streams through
         console.print(_greeting(service.model, listener, access))
         await http_server(service, access).serve([listener])
     finally:

@@ -8,6 +8,7 @@ from app.dialect.learn import learn_dialect
 from app.engine.client import Engine
 from app.models.files import read_files
 from app.models.locate import Source
+from app.prompt.encoder import Encoder
 from app.prompt.prompter import Prompter
 from app.prompt.template import Template
 from app.prompt.vocabulary import Vocabulary
@@ -25,6 +26,7 @@ class Profile:
     vocabulary: Vocabulary
     dialect: Dialect
     prompter: Prompter
+    encoder: Encoder
     sampling: Sampling
     stop_ids: tuple[int, ...]
     silent_ids: frozenset[int]  # special tokens that mean nothing in an answer
@@ -39,13 +41,15 @@ class Profile:
         learnt_stops = [vocabulary.controls[stop] for stop in dialect.stop_tokens if stop in vocabulary.controls]
         markup = " ".join([*dialect.format.markup, *dialect.syntax.texts])
         special = {id: token.content for id, token in vocabulary.added.items() if token.special}
+        prompter = Prompter(files.template, dialect, settings, list(vocabulary.controls))
         return cls(
             source.name,
             settings,
             files.template,
             vocabulary,
             dialect,
-            Prompter(files.template, dialect, settings, list(vocabulary.controls)),
+            prompter,
+            Encoder(vocabulary, prompter.shield, dialect.stop_tokens),
             first_set(settings.parameters, files.sampling),
             tuple({*files.stop_ids, *learnt_stops}),
             frozenset(id for id, text in special.items() if text not in markup),

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from app.dialect.dialect import Dialect
 from app.prompt import instructions
+from app.prompt.clock import Clock
 from app.prompt.layout import Layout
 from app.prompt.shield import Shield
 from app.prompt.template import Messages, Refused, Template
@@ -34,6 +35,7 @@ class Prompter:
     ) -> None:
         self._dialect = dialect
         self._settings = settings
+        self._clock = Clock() if "strftime_now" in template.variables else None
         self._layout = Layout(template, dialect.manners, dialect.format, dialect.syntax)
         # A template's logic looks for its own markers, whether or not they are tokens.
         known = [marker for text in template.strings for marker in markers(text)]
@@ -69,11 +71,11 @@ class Prompter:
 
     def _render(self, turns: list[Turn], toolbox: Toolbox, notes: list[str], variables: dict[str, Any]) -> str:
         first = next((i for i, turn in enumerate(turns) if turn.role != "system"), len(turns))
-        refusals = []
+        refusals, now = [], self._clock.time_for(turns) if self._clock else None
         for tools, about_tools in self._ways_to_offer(toolbox):
             added = [Turn("system", text) for text in (*about_tools, *notes) if text]
             try:
-                return self._layout.render([*turns[:first], *added, *turns[first:]], tools, variables)
+                return self._layout.render([*turns[:first], *added, *turns[first:]], tools, variables, now=now)
             except Refused as refusal:
                 refusals.append(self.shield.reveal(str(refusal)))
         raise InvalidRequest(f"The model's chat template refused the request: {refusals[-1][:500]}", param="input")

@@ -2,7 +2,7 @@
 
 import re
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -31,23 +31,34 @@ class Vocabulary:
         self.added: dict[int, AddedToken] = tokenizer.get_added_tokens_decoder()
         self.size: int = max(tokenizer.get_vocab_size(with_added_tokens=False), max(self.added, default=0) + 1)
         self.controls = {token.content: id for id, token in self.added.items() if _is_control(token)}
+        self._space_eaters = {token.content for token in self.added.values() if token.lstrip}
         self._control = re.compile(trie(self.controls))
         self._byte_level = tokenizer.decoder is not None and tokenizer.decoder.decode(["aĠ"]) == "a "
         self.drops_first_space = tokenizer.decoder is not None and tokenizer.decoder.decode(["▁a"]) == "a"
         self.bytes_of = cache(self._bytes_of)
 
     def encode(self, prompt: str, reveal: Callable[[str], str] = str) -> list[int]:
-        """Tokens never reach across a control token, so each stretch that one begins is encoded by itself."""
-        starts = [found.start() for found in self._control.finditer(prompt)]
-        ids: list[int] = []
-        for start, end in zip([0, *starts], [*starts, len(prompt)], strict=True):
-            stretch, following = prompt[start:end], self._control_at(prompt, end)
-            eater = following.content if following and following.lstrip else ""  # of the whitespace before it
-            if ESCAPE in stretch:
-                ids += self._shielded(stretch.rstrip() if eater else stretch, reveal)
-            else:
-                ids += _ids(self._tokenizer, stretch + eater)[: -1 if eater else None]
-        return ids
+        return [id for stretch, eater in self.stretches(prompt) for id in self.encode_stretch(stretch, eater, reveal)]
+
+    def stretches(self, prompt: str) -> Iterator[tuple[str, str]]:
+        """Tokens never reach across a control token, so each stretch that one begins can be encoded by itself.
+
+        With each comes the control token after it, if that one eats the whitespace before it.
+        """
+        start = 0
+        for control in self._control.finditer(prompt):
+            if control.start():
+                yield prompt[start : control.start()], control[0] if self.eats_space(control[0]) else ""
+            start = control.start()
+        yield prompt[start:], ""
+
+    def eats_space(self, control: str) -> bool:
+        return control in self._space_eaters
+
+    def encode_stretch(self, stretch: str, eater: str, reveal: Callable[[str], str]) -> list[int]:
+        if ESCAPE in stretch:
+            return self._shielded(stretch.rstrip() if eater else stretch, reveal)
+        return _ids(self._tokenizer, stretch + eater)[: -1 if eater else None]
 
     def encode_continuation(self, text: str, reveal: Callable[[str], str] = str) -> list[int]:
         """Text that goes on from other text, to which SentencePiece must not add a space."""
@@ -58,7 +69,7 @@ class Vocabulary:
         return self.encode(f"\n{text}", reveal)[len(self.encode("\n")) :]
 
     def _shielded(self, stretch: str, reveal: Callable[[str], str]) -> list[int]:
-        control = self._control_at(stretch, 0)
+        control = self.added[self.controls[found[0]]] if (found := self._control.match(stretch)) else None
         text = reveal(stretch.removeprefix(control.content if control else ""))
         if control is None:
             head, ids = [], _ids(self._plain, text)
@@ -83,10 +94,6 @@ class Vocabulary:
         plain.add_tokens([token for token in ordinary if own.model.token_to_id(token.content) is not None])
         plain.add_tokens([AddedToken(_ANCHOR, normalized=False)])
         return plain
-
-    def _control_at(self, text: str, position: int) -> AddedToken | None:
-        found = self._control.match(text, position)
-        return self.added[self.controls[found[0]]] if found else None
 
     def _bytes_of(self, id: int) -> bytes:
         piece: str = self._tokenizer.id_to_token(id) or ""

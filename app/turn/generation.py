@@ -7,6 +7,7 @@ from msgspec import structs
 from app.engine.client import Job
 from app.engine.protocol import Ending, Task
 from app.turn import run
+from app.turn.anticipation import Anticipation
 from app.turn.output import Output
 from app.turn.plan import Plan
 from responses.builder import Builder
@@ -15,9 +16,10 @@ from responses.response import Usage
 
 
 class Generation(run.Run):
-    def __init__(self, builder: Builder, plan: Plan) -> None:
+    def __init__(self, builder: Builder, plan: Plan, anticipation: Anticipation | None = None) -> None:
         super().__init__(builder)
         self._plan = plan
+        self._anticipation = anticipation
         self._output = Output(plan)
         self._job: Job | None = None
         self._timer: asyncio.TimerHandle | None = None
@@ -75,6 +77,15 @@ class Generation(run.Run):
             builder.cut_short(self.usage, "max_output_tokens")
         else:
             builder.complete(self.usage)
+            self._prepare_for_next_turn()
+
+    def _prepare_for_next_turn(self) -> None:
+        plan, output = self._plan, self._output
+        stripped = plan.model.profile.settings.reasoning.strip_reasoning_only
+        if not output.done and not (stripped and self.usage.output_tokens_details.reasoning_tokens):
+            plan.model.profile.encoder.remember(plan.encoded, plan.expectation, output.tokens)
+        if self._anticipation:
+            self._anticipation.after(plan, output.tokens, self.builder.response.output)
 
     def _wind_timer(self) -> None:
         if self._quiet and self._job:

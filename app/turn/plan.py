@@ -4,6 +4,7 @@ import logging
 from bisect import bisect_left
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -11,6 +12,7 @@ from app.dialect.reader import Expectation
 from app.engine.protocol import Steering, Task
 from app.history.truncation import cut, cuts
 from app.models.model import Model, Profile
+from app.prompt.encoder import Encoded
 from app.prompt.prompter import Prompt
 from config.layers import first_set
 from reasoning.format import Opening, ReasoningFormat
@@ -30,7 +32,10 @@ log = logging.getLogger(__name__)
 
 class Plan(Struct, frozen=True):
     model: Model
+    owner: str
     request: Request
+    items: Sequence[Item]  # those that the prompt shows
+    encoded: Encoded
     toolbox: Toolbox
     demand: Demand
     expectation: Expectation
@@ -48,7 +53,8 @@ def make_plan(model: Model, owner: str, request: Request, items: Sequence[Item])
     if stranger := next((id for id in request.logit_bias if not 0 <= id < profile.vocabulary.size), None):
         raise InvalidRequest(f"`logit_bias` has {stranger}, which is not a token of this model.", param="logit_bias")
 
-    prompt, ids = _fitted(model, request, items, toolbox)
+    items, prompt, encoded = _fitted(model, owner, request, items, toolbox)
+    ids = encoded.ids
     if len(ids) >= context:
         raise ContextExceeded(len(ids), context)
     if not ids:
@@ -66,27 +72,34 @@ def make_plan(model: Model, owner: str, request: Request, items: Sequence[Item])
         steering=_steer(profile, prompt, expectation, demand),
         cache_salt=owner or None,
     )
-    return Plan(model, request, toolbox, demand, expectation, task, bool(prompt.begun))
+    return Plan(model, owner, request, items, encoded, toolbox, demand, expectation, task, bool(prompt.begun))
 
 
-def count_tokens(model: Model, request: Request, items: Sequence[Item]) -> int:
-    return len(_fitted(model, request, items, _toolbox(model.profile, request, items))[1])
+def count_tokens(model: Model, owner: str, request: Request, items: Sequence[Item]) -> int:
+    return len(_fitted(model, owner, request, items, _toolbox(model.profile, request, items)).encoded.ids)
 
 
-def _fitted(model: Model, request: Request, items: Sequence[Item], toolbox: Toolbox) -> tuple[Prompt, list[int]]:
-    """The prompt and its ids. With `truncation: auto`, of as much of the history as leaves room to answer."""
+class _Shown(NamedTuple):
+    items: Sequence[Item]
+    prompt: Prompt
+    encoded: Encoded
+
+
+def _fitted(model: Model, owner: str, request: Request, items: Sequence[Item], toolbox: Toolbox) -> _Shown:
+    """With `truncation: auto`, only as much of the history is shown as leaves room to answer."""
     profile, context = model.profile, model.engine.ready.context_size
+    most = context - min(request.max_output_tokens or context, context // 8)
 
-    def encoded(items: Sequence[Item]) -> tuple[Prompt, list[int]]:
+    def show(items: Sequence[Item]) -> _Shown:
         prompt = profile.prompter.build(request, items, toolbox)
-        return prompt, profile.vocabulary.encode(prompt.text, profile.prompter.shield.reveal)
+        return _Shown(items, prompt, profile.encoder.encode(owner, prompt.text))
 
-    whole, most = encoded(items), context - min(request.max_output_tokens or context, context // 8)
-    if request.truncation == "disabled" or len(whole[1]) <= most:
+    whole = show(items)
+    if request.truncation == "disabled" or len(whole.encoded.ids) <= most:
         return whole
     places = cuts(items, step=context // 2)
-    first = bisect_left(places, True, hi=len(places) - 1, key=lambda place: len(encoded(cut(items, place))[1]) <= most)
-    return encoded(cut(items, places[first]))
+    first = bisect_left(places, True, hi=len(places) - 1, key=lambda at: len(show(cut(items, at)).encoded.ids) <= most)
+    return show(cut(items, places[first]))
 
 
 def _expect(profile: Profile, prompt: Prompt, demand: Demand) -> Expectation:

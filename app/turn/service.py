@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from msgspec import structs
+from msgspec import json, structs
 
 from app.history.opening import opened
 from app.history.recall import Recall
@@ -14,6 +14,7 @@ from app.history.sealing import Sealer
 from app.models.model import Model
 from app.store import chains, conversations, responses
 from app.store.store import Store
+from app.turn.anticipation import Anticipation
 from app.turn.compaction import Compaction
 from app.turn.generation import Generation, WarmUp
 from app.turn.plan import Plan, count_tokens, make_plan
@@ -22,8 +23,10 @@ from config.layers import first_set
 from responses.builder import Builder
 from responses.errors import NotFound
 from responses.items import CompactionTrigger, Item, ItemReference, Message
-from responses.request import Request
+from responses.request import PlainText, Request
 from responses.response import Response
+
+_QUICK_BYTES = 4096  # planning so little takes less time than handing it to a thread
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,7 @@ class Service:
         self.store = store
         self.recall = Recall()
         self.started_at = int(time.time())
+        self._anticipation = Anticipation()
         self._sealer = Sealer(store.home.secret)
 
     async def begin(self, request: Request, owner: str, earlier: Sequence[Item] | None = None) -> Turn:
@@ -71,7 +75,7 @@ class Service:
             seal = partial(self._sealer.seal, purpose="compaction", owner=owner)
             run = Compaction(builder, self.model, request, items, partial(self._generation, owner), seal)
         else:
-            run = Generation(builder, await self._plan(owner, request, items))
+            run = Generation(builder, await self._plan(owner, request, items), self._anticipation)
         return Turn(self, owner, earlier, given, run)
 
     async def choices(self, request: Request, owner: str, count: int) -> list[Turn]:
@@ -79,11 +83,12 @@ class Service:
         plan = await self._plan(owner, request, self._history(await self.resolve(request.input, owner), owner))
         seeds = (None if request.seed is None else (request.seed + i) % 2**64 for i in range(count))
         plans = (structs.replace(plan, task=structs.replace(plan.task, seed=seed)) for seed in seeds)
-        return [Turn(self, owner, [], [], Generation(self._builder(request, owner), plan)) for plan in plans]
+        runs = (Generation(self._builder(request, owner), plan, self._anticipation) for plan in plans)
+        return [Turn(self, owner, [], [], run) for run in runs]
 
     async def count(self, request: Request, owner: str) -> int:
         items = [*await self._earlier(request, owner), *await self.resolve(request.input, owner)]
-        return await asyncio.to_thread(count_tokens, self.model, request, self._history(items, owner))
+        return await asyncio.to_thread(count_tokens, self.model, owner, request, self._history(items, owner))
 
     async def resolve(self, items: Sequence[Item | ItemReference], owner: str) -> list[Item]:
         wanted = {item.id for item in items if isinstance(item, ItemReference)}
@@ -115,5 +120,8 @@ class Service:
         return Generation(self._builder(request, owner), await self._plan(owner, request, items))
 
     async def _plan(self, owner: str, request: Request, items: Sequence[Item]) -> Plan:
-        """In a thread, so that a long prompt or a large grammar holds up no other stream."""
+        """A long prompt or a grammar is made in a thread, so that it holds up no other stream."""
+        is_plain = not request.tools and isinstance(request.text.format, PlainText)
+        if is_plain and len(items) < 8 and len(json.encode([request, items])) < _QUICK_BYTES:
+            return make_plan(self.model, owner, request, items)
         return await asyncio.to_thread(make_plan, self.model, owner, request, items)

@@ -51,6 +51,7 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, encoding, mark, ne
         ("parameters:\n  temperature: 0,6", "`parameters.temperature`"),
         ("reasoning: {disable: true}\nname: a\nreasoning: {}", "`reasoning` is given twice"),
         ("reasoning:\n\tdisable: true", "line 2"),
+        ("name:\u00a0a\nreasoning: {}", "no-break spaces"),
         ("- a", "must hold `key: value` lines"),
     ],
 )
