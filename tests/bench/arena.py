@@ -1,0 +1,94 @@
+"""Gives a measure its folders and contestants, each started when first needed, and interleaves its rounds."""
+
+import itertools
+import re
+import shlex
+import subprocess
+import sys
+from contextlib import ExitStack
+
+from tests.bench import models
+from tests.bench.contestants import Decoder, Server, running, serving
+
+# Not a module of this package, which would bring pytest into the process whose memory is measured.
+PONDER = [
+    sys.executable,
+    "-c",
+    "import sys; from app.cli.serve import serve; from app.models.locate import locate; "
+    "serve(locate(sys.argv[1], None, {'server': {'port': int(sys.argv[2])}}), 'tests.bench.processes.worker')",
+    "{model}",
+    "{port}",
+]
+FLOOR = [sys.executable, "-m", "tests.bench.processes.floor", "{port}"]
+
+
+class Arena(ExitStack):
+    def __init__(self, directory, peers=None, rounds=None, scale=1):
+        super().__init__()
+        self.directory = directory
+        self._peers, self._rounds, self._scale = peers or {}, rounds, scale
+        self._made = {}
+        self._numbers = itertools.count()
+
+    def size(self, full):
+        return max(round(full * self._scale), 1)
+
+    def interleave(self, rounds, contestants, trial):
+        """Each contestant's results. The order turns round every time, so that a drift favours nobody."""
+        results = {contestant: [] for contestant in contestants}
+        for number in range(self._rounds or rounds):
+            for contestant in reversed(results) if number % 2 else results:
+                results[contestant].append(trial(contestant))
+        return results
+
+    def folder(self, kind):
+        return self._once(kind, lambda: models.make(kind, self.directory / kind))
+
+    def ponder(self, kind):
+        return self._once(("ponder", kind), lambda: self.enter_context(self.fresh_ponder(self.folder(kind))))
+
+    def fresh_ponder(self, folder):
+        home = {"PONDER_HOME": str(self.directory / f"home-{next(self._numbers)}"), "PONDER_API_KEYS": ""}
+        return serving("Ponder", PONDER, folder, self._log("Ponder"), home)
+
+    def peers(self, kind):
+        return [self._peer(name, kind) for name in self._peers]
+
+    def rival(self, kind):
+        """The first peer, against which the goals are set, or None."""
+        return next((self._peer(name, kind) for name in self._peers), None)
+
+    def floor(self):
+        return self._serve("bare Litestar", FLOOR, "instant")
+
+    def decoder(self, kind, dtype=None):
+        """The bare generator, or with a dtype transformers' `generate`."""
+        name = f"transformers, {dtype}" if dtype else "bare generator"
+        command = [sys.executable, "-m", "tests.bench.processes.decoder", self.folder(kind).path]
+
+        def start():
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+            process = self.enter_context(running([*command, *filter(None, [dtype])], self._log(name), **pipes))
+            decoder = Decoder(name, process)
+            decoder.decode([[1, 2, 3]], 2)  # waits for the load, which would disturb another contestant's round
+            return decoder
+
+        return self._once((name, kind), start)
+
+    def _peer(self, name, kind):
+        if address := re.fullmatch(r"(https?://\S+?)/?(?:,(\d+))?", self._peers[name]):
+            pid = address[2] and int(address[2])
+            return self._once((name, kind), lambda: Server(name, address[1], self.folder(kind), pid))
+        return self._serve(name, shlex.split(self._peers[name]), kind)
+
+    def _serve(self, name, command, kind):
+        server = serving(name, command, self.folder(kind), self._log(name))
+        return self._once((name, kind), lambda: self.enter_context(server))
+
+    def _log(self, name):
+        return self.directory / (re.sub(r"\W+", "-", name) + ".log")
+
+    def _once(self, key, make):
+        if key not in self._made:
+            self._made[key] = make()
+        return self._made[key]
