@@ -18,6 +18,8 @@ from app.prompt.vocabulary import Vocabulary
 
 Mask = NDArray[np.uint32]  # a bit for each token, set if it is allowed
 
+GRAMMARS = 64  # kept compiled
+
 
 class Masks:
     def __init__(self, folder: Path, stop_tokens: Collection[int]) -> None:
@@ -29,12 +31,22 @@ class Masks:
         self.special_token_ids = [vocabulary.size]
         self._tokenizer = LLTokenizer(TokenizerWrapper(self))
         self._thread = ThreadPoolExecutor(2)
-        self.compile = lru_cache(maxsize=64)(self._compile)
+        self._compiled: dict[str, Future[LLMatcher]] = {}  # the least recently used first
         self.not_running_past = lru_cache(maxsize=256)(self._not_running_past)
 
     def __call__(self, text: str) -> list[int]:
         """The tokens of text that the model is made to write."""
         return self.vocabulary.encode_continuation(self._shield.hide(text), self._shield.reveal)
+
+    def compile(self, grammar: str) -> Future[LLMatcher]:
+        """The matcher is shared, so a job reads with a copy. A grammar that has failed is tried again."""
+        compiled = self._compiled.pop(grammar, None)
+        if compiled is None or _failed(compiled):
+            compiled = self._thread.submit(self._compile, grammar)
+        self._compiled[grammar] = compiled
+        if len(self._compiled) > GRAMMARS:
+            del self._compiled[next(iter(self._compiled))]
+        return compiled
 
     def only(self, tokens: Iterable[int]) -> Mask:
         mask = np.zeros((len(self.tokens) + 31) // 32, np.uint32)
@@ -56,9 +68,13 @@ class Masks:
         start = text.encode()
         return ~self.only(i for i, t in enumerate(self.tokens) if t.startswith(start) and t[len(start) :].strip())
 
-    def _compile(self, grammar: str) -> Future[LLMatcher]:
+    def _compile(self, grammar: str) -> LLMatcher:
         limits = LLParserLimits(verbose_errors=False)  # or an error would put the output in the log
-        return self._thread.submit(LLMatcher, self._tokenizer, grammar, log_level=0, limits=limits)
+        return LLMatcher(self._tokenizer, grammar, log_level=0, limits=limits)
+
+
+def _failed(compiled: Future[LLMatcher]) -> bool:
+    return compiled.done() and (compiled.exception() is not None or compiled.result().is_error())
 
 
 def set_bit(mask: Mask, token: int, allowed: bool) -> None:
