@@ -88,6 +88,7 @@ class EngineSettings(Section, frozen=True):
     context_size: Count | None = None
     cache_size: Count | None = None
     cache_bits: Literal[2, 3, 4, 5, 6, 7, 8, 16] = 16
+    drafting: bool = True
 
 
 class ModelSettings(Section, frozen=True):

@@ -2,14 +2,18 @@
 
 The library's own results would not do. They hold tokens back while a character is unfinished and lose them
 if the job then fails, name the cached tokens only at the end, and give probabilities that underflow to zero.
+So this job makes none, and spends no time on decoding text that the server decodes anyway.
 """
 
 from typing import Any, Self
 
+import numpy as np
 import torch
 from exllamav3 import Job, Tokenizer
+from numpy.typing import NDArray
 
-from app.engine.protocol import Odds, Progress, Task
+from app.engine.drafter import Drafter
+from app.engine.protocol import Ending, Odds, Progress, Task
 from app.engine.sampling import TaskSampler
 from app.engine.sizing import PAGE
 from app.engine.steering import Steerer
@@ -25,16 +29,20 @@ class Generation(Job):
     number: int
     task: Task
     steerer: Steerer | None
+    drafter: Drafter
     written: int
+    ending: Ending | None
     _cached: int
     _tokens: list[int]
     _odds: list[Odds]
 
     @classmethod
-    def create(cls, number: int, task: Task, tokenizer: Tokenizer, steerer: Steerer | None) -> Self:
+    def create(
+        cls, number: int, task: Task, prompt: NDArray[np.int64], tokenizer: Tokenizer, steerer: Steerer | None
+    ) -> Self:
         # Not __init__, which the library calls again with its own arguments at every requeue.
         job = cls(
-            input_ids=torch.tensor([task.prompt]),
+            input_ids=torch.from_numpy(prompt)[None],
             max_new_tokens=task.max_tokens,
             max_rq_tokens=RESERVED_TOKENS,
             sampler=TaskSampler(task, tokenizer.actual_vocab_size),
@@ -44,36 +52,86 @@ class Generation(Job):
             filters=[steerer] if steerer else [],
         )
         job.number, job.task, job.steerer = number, task, steerer
+        job.drafter = Drafter(prompt, task.max_tokens, steerer)
         job.written = job._cached = 0
+        job.ending = None
         job._tokens, job._odds = [], []
         return job
 
     @property
     def has_news(self) -> bool:
-        return bool(self._tokens)
+        return bool(self._tokens or self.ending)
+
+    @property
+    def room(self) -> int:
+        """For how many drafted tokens the job's pages have space."""
+        (sequence,) = self.sequences
+        return int(len(sequence.allocated_pages) * PAGE - sequence.kv_position - 1)
 
     def report(self) -> Progress:
         """What was written since the last report."""
-        progress = Progress(self.number, self._tokens, self._cached, self._odds)
+        progress = Progress(self.number, self._tokens, self._cached, self._odds, self.ending)
+        if self.ending and self.steerer and self.steerer.error:
+            progress.ending, progress.error = "error", self.steerer.error
         self._tokens, self._odds = [], []
         return progress
+
+    def is_prefill_done(self) -> bool:
+        """The generator asks several times in a step, and its own answer allows for many sequences."""
+        (sequence,) = self.sequences
+        return bool(sequence.kv_position == sequence.sequence_ids.seq_len - 1)
 
     def receive_logits(self, logits: torch.Tensor) -> Any:
         self.sampler.penalize_last(self.written)
         # Temperature divides float32 logits in place, and the odds are those of the raw ones.
         return super().receive_logits(logits if self.task.top_logprobs is None else logits.clone())
 
-    def receive_sample(self, logits: torch.Tensor, next_token: torch.Tensor, *rest: Any) -> Any:
+    def receive_sample(
+        self, logits: torch.Tensor, next_token: torch.Tensor, *unused: Any
+    ) -> tuple[bool, torch.Tensor, bool]:
+        """Accept a token. Returns whether the job has ended, the token, and whether the job must queue again."""
+        next_token = next_token.cpu()
+        token = int(next_token.item())
         if not self.written:  # after a requeue these would count the job's own output
             self._cached = self.cached_pages * PAGE + self.cached_tokens
-        token = int(next_token)
-        if token not in self.stop_tokens:
-            if self.task.top_logprobs is not None:
-                known = logits[0, 0, : self.generator.tokenizer.actual_vocab_size]
-                self._odds.append(_odds(known, token, self.task.top_logprobs))
-            self._tokens.append(token)
-            self.written += 1
-        return super().receive_sample(logits, next_token, *rest)
+        self._extend(next_token)
+        if token in self.stop_tokens:
+            self.ending = "stop"
+        else:
+            self._write(token, logits)
+            if self.new_tokens >= self.max_new_tokens:
+                self.ending = "length"
+        ended = self.ending is not None
+        return ended, next_token, not ended and self.requeue_due()
+
+    def deallocate_pages(self) -> None:
+        """A job that ends within a draft would leave the rest of it in its pages. The part past a page's edge
+        is linked to no page before it, so the library would take it for the start of a cached prompt."""
+        (sequence,) = self.sequences
+        if self.ending:
+            last, used = divmod(sequence.kv_position, PAGE)
+            for page in sequence.allocated_pages[last:]:
+                page.kv_position, used = used, 0
+        super().deallocate_pages()
+
+    def _extend(self, token: torch.Tensor) -> None:
+        (sequence,) = self.sequences
+        self.new_tokens += 1
+        sequence.sequence_ids.append(token)
+        sequence.kv_position += 1
+        if not sequence.kv_position % PAGE:
+            self.hash_completed_page(sequence, sequence.kv_position // PAGE - 1)
+
+    def _write(self, token: int, logits: torch.Tensor) -> None:
+        if self.task.top_logprobs is not None:
+            known = logits[0, 0, : self.generator.tokenizer.actual_vocab_size]
+            self._odds.append(_odds(known, token, self.task.top_logprobs))
+        self._tokens.append(token)
+        self.written += 1
+        if self.steerer:
+            self.steerer.feed(token)
+        if self.generator.longest_draft:
+            self.drafter.append(token)
 
 
 def _odds(logits: torch.Tensor, token: int, count: int) -> Odds:

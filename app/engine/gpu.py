@@ -9,6 +9,7 @@ from exllamav3 import Cache, CacheLayer_fp16, CacheLayer_quant, Config, Model, T
 from exllamav3.modules import Embedding, Linear
 from exllamav3.util.memory import device_mem_info, free_mem
 
+from app.engine.drafting import MOST_ROWS, longest_draft
 from app.engine.errors import EngineError
 from app.engine.loaded import Loaded
 from app.engine.sizing import PAGE, Footprint, Sizes, choose_sizes, shrink
@@ -28,12 +29,12 @@ def load_model(folder: Path, settings: EngineSettings) -> Loaded:
     then measures real forward passes, and where it finds the estimate too hopeful the cache shrinks."""
     model = _describe(folder)
     context = model.config.max_position_embeddings
-    footprint = cache_footprint(model, settings.cache_bits)
+    footprint = cache_footprint(model, settings)
     devices = range(torch.cuda.device_count())
     memory = sum(max(device_mem_info(device)[0] - RESERVE, 0) for device in devices) - weight_bytes(model)
     sizes = choose_sizes(settings, context, footprint, memory, slack=WORKSPACE * len(devices))
 
-    while (loaded := _load(model, settings.cache_bits, sizes)) is None:
+    while (loaded := _load(model, settings, sizes)) is None:
         model.unload()
         model = _describe(folder)
         free_mem()
@@ -53,9 +54,9 @@ def weight_bytes(model: Model) -> int:
     return total
 
 
-def cache_footprint(model: Model, bits: int) -> Footprint:
+def cache_footprint(model: Model, settings: EngineSettings) -> Footprint:
     """Asks a cache that is never allocated, since each kind of attention has a layout of its own."""
-    cache = _new_cache(model, bits, tokens=PAGE, slots=1)
+    cache = _new_cache(model, settings, tokens=PAGE, slots=1)
     cache.detach_from_model()
     return Footprint(
         page=sum(int(layer.storage_size()) for layer in cache.layers.values()),
@@ -70,31 +71,32 @@ def _describe(folder: Path) -> Model:
         raise EngineError(f"ExLlamaV3 cannot run this model: {error}") from error
 
 
-def _new_cache(model: Model, bits: int, tokens: int, slots: int) -> Cache:
-    if bits == 16:
-        return Cache(model=model, max_num_tokens=tokens, max_batch_size=slots, layer_type=CacheLayer_fp16)
+def _new_cache(model: Model, settings: EngineSettings, tokens: int, slots: int) -> Cache:
+    bits = settings.cache_bits
+    quantization = {} if bits == 16 else {"k_bits": bits, "v_bits": bits}
     return Cache(
         model=model,
         max_num_tokens=tokens,
         max_batch_size=slots,
-        layer_type=CacheLayer_quant,
-        k_bits=bits,
-        v_bits=bits,
+        max_history=longest_draft(model) if settings.drafting else 0,  # to take a rejected draft back
+        layer_type=CacheLayer_quant if quantization else CacheLayer_fp16,
+        **quantization,
     )
 
 
-def _load(model: Model, bits: int, sizes: Sizes) -> Loaded | None:
+def _load(model: Model, settings: EngineSettings, sizes: Sizes) -> Loaded | None:
     """None if the memory ran out."""
-    cache = _new_cache(model, bits, sizes.allocated, sizes.batch)
+    cache = _new_cache(model, settings, sizes.allocated, sizes.batch)
     chunk_size = min(CHUNK_SIZE, sizes.allocated)  # the loader measures with a whole chunk in the cache
     try:
-        model.load(max_chunk_size=chunk_size, max_output_size=sizes.batch)
+        model.load(max_chunk_size=chunk_size, max_output_size=max(sizes.batch, MOST_ROWS if settings.drafting else 0))
     except RuntimeError as error:
         if isinstance(error, torch.OutOfMemoryError) or "Insufficient VRAM" in str(error):
             return None
         raise
     model.warmup(cache=cache, max_chunk_size=chunk_size)  # overwrites pages, so before any generator
-    return Loaded(model, cache, Tokenizer.from_config(config=model.config), _names(model), sizes, chunk_size)
+    tokenizer = Tokenizer.from_config(config=model.config)
+    return Loaded(model, cache, tokenizer, _names(model), sizes, chunk_size, longest_draft=cache.max_history)
 
 
 def _names(model: Model) -> str:

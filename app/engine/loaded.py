@@ -15,3 +15,4 @@ class Loaded:
     device: str
     sizes: Sizes
     chunk_size: int  # prompt tokens in one forward pass
+    longest_draft: int  # 0: no drafting

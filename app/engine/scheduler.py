@@ -1,21 +1,23 @@
 """Drives ExLlamaV3's generator: admits and cancels jobs between steps, and outlives a step that fails."""
 
 import logging
+from array import array
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
-from exllamav3 import Generator
+import numpy as np
 from exllamav3.util import cuda_sync_active
 from llguidance import LLMatcher
+from numpy.typing import NDArray
 
+from app.engine.drafting import DraftingGenerator
 from app.engine.errors import EngineError, describe
 from app.engine.generation import Generation
 from app.engine.loaded import Loaded
 from app.engine.masks import Masks
 from app.engine.prefill import IdlePrefills
-from app.engine.protocol import Ending, Prefill, Progress, Ready, Task
+from app.engine.protocol import Prefill, Progress, Ready, Task
 from app.engine.steering import Steerer
 
 log = logging.getLogger(__name__)
@@ -25,7 +27,7 @@ class Scheduler:
     def __init__(self, loaded: Loaded) -> None:
         self.loaded = loaded
         self.ready = Ready(loaded.device, loaded.sizes.context, loaded.sizes.cache)
-        self.generator = self._new_generator()
+        self.generator = DraftingGenerator(loaded)
         self._jobs: dict[int, Generation] = {}
         self._ended: list[Progress] = []
         self._masks = Masks(Path(loaded.model.config.directory), loaded.tokenizer.config.eos_token_id_list)
@@ -50,9 +52,9 @@ class Scheduler:
 
     def admit(self, number: int, task: Task, grammar: Future[LLMatcher] | None) -> None:
         try:
-            self._check(task.prompt, task.max_tokens)
+            prompt = self._checked(task.prompt, task.max_tokens)
             steerer = Steerer(task, self.loaded.tokenizer, self._masks, grammar.result()) if grammar else None
-            job = Generation.create(number, task, self.loaded.tokenizer, steerer)
+            job = Generation.create(number, task, prompt, self.loaded.tokenizer, steerer)
             self.generator.enqueue(job)
         except Exception as error:
             self._ended.append(Progress(number, [], 0, ending="error", error=describe(error)))
@@ -69,7 +71,7 @@ class Scheduler:
 
     def prefill_when_idle(self, prefill: Prefill) -> None:
         with suppress(EngineError):  # the request that brings this prompt will be told
-            self._check(prefill.prompt, 0)
+            self._checked(prefill.prompt, 0)
             self._prefills.add(prefill)
 
     def read_ahead(self) -> Prefill | None:
@@ -88,10 +90,15 @@ class Scheduler:
             self._recover(error)
         else:
             for result in results:
-                if result["eos"]:
-                    self._conclude(result)
+                if result["stage"] == "error":
+                    log.error("A job failed", exc_info=result["error"])
+                    self._fail(result["job"], result["error"])
         reports, self._ended = self._ended, []
-        return reports + [job.report() for job in self._jobs.values() if job.has_news]
+        reports += [job.report() for job in self._jobs.values() if job.has_news]
+        for progress in reports:
+            if progress.ending:
+                self._jobs.pop(progress.job, None)
+        return reports
 
     def _admit_compiled(self) -> None:
         grammars = [grammar for _, grammar in self._compiling.values()]
@@ -101,16 +108,7 @@ class Scheduler:
                 del self._compiling[number]
                 self.admit(number, task, grammar)
 
-    def _new_generator(self) -> Generator:
-        return Generator(
-            model=self.loaded.model,
-            cache=self.loaded.cache,
-            tokenizer=self.loaded.tokenizer,
-            max_batch_size=self.loaded.sizes.batch,
-            max_chunk_size=self.loaded.chunk_size,
-        )
-
-    def _check(self, prompt: list[int], max_tokens: int) -> None:
+    def _checked(self, prompt: list[int], max_tokens: int) -> NDArray[np.int64]:
         """ExLlamaV3 checks neither of these, and an unknown token can take the CUDA context down with it."""
         if len(prompt) + max_tokens > self.ready.context_size:
             raise EngineError(
@@ -119,21 +117,14 @@ class Scheduler:
             )
         if not prompt:
             raise EngineError("The prompt is empty.")
-        if min(prompt) < 0 or max(prompt) >= self.loaded.model.config.vocab_size:
+        tokens = np.frombuffer(array("q", prompt), np.int64)  # torch takes several times as long
+        if tokens.min() < 0 or tokens.max() >= self.loaded.model.config.vocab_size:
             raise EngineError("The prompt holds a token that is not in the model's vocabulary.")
+        return tokens
 
-    def _conclude(self, result: dict[str, Any]) -> None:
-        if result["stage"] == "error":
-            log.error("A job failed", exc_info=result["error"])
-            self._end(result["job"], "error", describe(result["error"]))
-        elif (steerer := result["job"].steerer) and steerer.error:
-            self._end(result["job"], "error", steerer.error)
-        else:
-            self._end(result["job"], "length" if result["eos_reason"] == "max_new_tokens" else "stop")
-
-    def _end(self, job: Generation, ending: Ending, error: str = "") -> None:
+    def _fail(self, job: Generation, error: Exception) -> None:
         progress = self._jobs.pop(job.number).report()
-        progress.ending, progress.error = ending, error
+        progress.ending, progress.error = "error", describe(error)
         self._ended.append(progress)
 
     def _recover(self, error: Exception) -> None:
@@ -145,9 +136,9 @@ class Scheduler:
             waiting = []
         for job in list(self._jobs.values()):
             if job not in waiting:
-                self._end(job, "error", describe(error))
+                self._fail(job, error)
         self._jobs.clear()
         self.generator.close()
-        self.generator = self._new_generator()
+        self.generator = DraftingGenerator(self.loaded)
         for job in waiting:
             self.start(job.number, job.task)

@@ -56,11 +56,21 @@ class Steerer(Filter):
     def is_active(self, value: bool) -> None:
         """The generator sets it by the trigger token. Here it follows from the state."""
 
+    def use_background_worker(self) -> bool:
+        """A mask takes less time than handing it to a thread, and is made while the GPU runs the pass anyway."""
+        return False
+
+    def forced(self) -> list[int]:
+        """The next tokens, as far as the model has no choice."""
+        if self._forced or not self._matcher:
+            return self._forced
+        return self._matcher.compute_ff_tokens()
+
     def reset(self) -> None:
         pass
 
     def feed(self, token: int) -> bool:
-        if not self._done and not self.error and token not in self._stops:
+        if not self._done and not self.error:
             try:
                 self._advance(token)
             except Exception as error:

@@ -51,6 +51,11 @@ class AnyDevice:
         assert (len(result.tokens), result.cached) == (560, 0)
         model.check(prompt, result, self.tolerance)
 
+    def test_logits_stay_right_through_accepted_and_rejected_drafts(self, model, engine):
+        prompt = prompt_of(200, seed="drafts")
+        repetitive = task(prompt, 200, 0.5, seed=1, top_logprobs=5, logit_bias={3: 30, 4: 30})
+        model.check(prompt, engine.finish(engine.submit(repetitive)), self.tolerance)
+
     def test_a_cancel_leaves_its_neighbour_unharmed(self, model, engine):
         prompt = prompt_of(300, seed="stays")
         leaving = engine.submit(endless(model, prompt_of(300, seed="leaves"), 3000))

@@ -2,15 +2,14 @@
 
 import itertools
 
+from config.settings import EngineSettings
 from tests.engine.driver import merge
+from tests.scripted.model import ScriptedScheduler
 
 _numbers = itertools.count()
 
 
 def scripted_scheduler(folder, **settings):
-    from config.settings import EngineSettings
-    from tests.scripted.model import ScriptedScheduler
-
     return ScriptedScheduler(folder, EngineSettings(**settings))
 
 

@@ -51,6 +51,13 @@ def model(tmp_path_factory):
     return RandomModel(tmp_path_factory.mktemp("model"))
 
 
+@pytest.fixture(scope="module")
+def recurrent(tmp_path_factory):
+    layers = {"layer_types": ["linear_attention", "full_attention"], "full_attention_interval": 2}
+    experts = {"num_experts": 2, "num_experts_per_tok": 2}
+    return RandomModel(tmp_path_factory.mktemp("recurrent"), "qwen3_next", **layers, **experts).folder
+
+
 @pytest.fixture
 def card(monkeypatch):
     card = Card()
@@ -164,14 +171,19 @@ def test_a_size_that_the_loader_cannot_fit_is_named(model, card, name):
         gpu.load_model(model.folder, EngineSettings(**{name: 16384}))
 
 
-def test_a_recurrent_model_gets_as_many_slots_as_fit(tmp_path, card):
-    layers = {"layer_types": ["linear_attention", "full_attention"], "full_attention_interval": 2}
-    experts = {"num_experts": 2, "num_experts_per_tok": 2}
-    folder = RandomModel(tmp_path, "qwen3_next", **layers, **experts).folder
-    roomy = gpu.load_model(folder, EngineSettings())
+def test_a_recurrent_model_gets_as_many_slots_as_fit(recurrent, card):
+    roomy = gpu.load_model(recurrent, EngineSettings())
     assert Scheduler(roomy).generator.max_batch_size == 64
-    card.free = gpu.RESERVE + gpu.weight_bytes(roomy.model) + 32 * gpu.cache_footprint(roomy.model, 16).slot
-    assert gpu.load_model(folder, EngineSettings()).cache.num_slots == 8
+    card.free = (
+        gpu.RESERVE + gpu.weight_bytes(roomy.model) + 32 * gpu.cache_footprint(roomy.model, EngineSettings()).slot
+    )
+    assert gpu.load_model(recurrent, EngineSettings()).cache.num_slots == 8
+
+
+@pytest.mark.parametrize(("drafting", "history"), [(True, 7), (False, 0)])
+def test_a_recurrent_model_keeps_history_for_its_longest_draft(recurrent, card, drafting, history):
+    loaded = gpu.load_model(recurrent, EngineSettings(drafting=drafting))
+    assert Scheduler(loaded).generator.longest_draft == loaded.cache.max_history == history
 
 
 def test_an_unknown_architecture_is_named(tmp_path, card):

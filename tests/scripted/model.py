@@ -63,7 +63,7 @@ class ScriptedScheduler(Scheduler):
         model = ScriptedModel(AnyConfig(folder))
         model.scheduler = self
         sizes = choose_sizes(settings, model.config.max_position_embeddings, Footprint(page=1), 1 << 30)
-        super().__init__(model.attach(Pages(sizes.allocated, [()], torch.long), sizes))
+        super().__init__(model.attach(Pages(sizes.allocated, [()], torch.long), sizes, settings.drafting))
 
     def admit(self, number, task, grammar):
         if self.idle:
@@ -78,6 +78,12 @@ class ScriptedScheduler(Scheduler):
         super().cancel(number)
         if job:
             self.script.record("cancelled", job.task.prompt)
+
+    def step(self):
+        # A draft could carry a job past the token at which it is to fail.
+        failing = any(job.rule.fails_in for job in self._jobs.values())
+        self.generator.longest_draft = 0 if failing else self.loaded.longest_draft
+        return super().step()
 
     def read_ahead(self):
         if prefill := super().read_ahead():

@@ -55,6 +55,8 @@ def generator_stage_decode(
 
 def count_match_tensor(a: Tensor, b: Tensor, limit: int) -> int:
     """The length of the common prefix."""
+    if not limit:  # a new prompt is compared with every empty page
+        return 0
     length = min(limit, a.shape[-1], b.shape[-1])
     differences = np.flatnonzero(a.numpy()[0, :length] != b.numpy()[0, :length])
     return int(differences[0]) if len(differences) else length

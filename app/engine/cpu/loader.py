@@ -78,7 +78,7 @@ def load_model(folder: Path, settings: EngineSettings) -> Loaded:
     described = network.config.get_text_config()
     context: int = getattr(described, "max_position_embeddings", None) or config.max_position_embeddings
     sizes = choose_sizes(settings, context, footprint, memory // 2)  # the machine has other work too
-    return model.attach(Pages(sizes.allocated, shapes, DTYPE), sizes)
+    return model.attach(Pages(sizes.allocated, shapes, DTYPE), sizes, settings.drafting)
 
 
 def _memory_beside_weights(config: AnyConfig) -> int:

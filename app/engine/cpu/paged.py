@@ -10,6 +10,7 @@ import torch
 from exllamav3 import Cache, Config, Model, Tokenizer
 from torch import Tensor
 
+from app.engine.drafting import longest_draft
 from app.engine.loaded import Loaded
 from app.engine.sizing import PAGE, Sizes
 
@@ -76,13 +77,21 @@ class PagedModel(Model):
         """Extend the rows by `input_ids`, and return the logits of each one's last `keep` positions."""
         raise NotImplementedError
 
-    def attach(self, pages: Pages, sizes: Sizes) -> Loaded:
+    def attach(self, pages: Pages, sizes: Sizes, drafting: bool = True) -> Loaded:
         self.pages = pages
         self.output_device = torch.device("cpu")
         cache = Cache(self, max_num_tokens=sizes.allocated)
         cache.layers[0, 0] = pages
         cache.initialized = True
-        return Loaded(self, cache, Tokenizer.from_config(self.config), "CPU", sizes, CHUNK_SIZE)
+        return Loaded(
+            self,
+            cache,
+            Tokenizer.from_config(self.config),
+            "CPU",
+            sizes,
+            CHUNK_SIZE,
+            longest_draft(self) if drafting else 0,
+        )
 
     def prefill(self, input_ids: Tensor, params: dict[str, Any]) -> None:
         self.compute(input_ids, rows_of(input_ids, params), keep=1)

@@ -34,6 +34,8 @@ def install() -> None:
     with mock_triton():
         importlib.import_module("exllamav3")
     vars(sys.modules["exllamav3.generator.sampler.custom"])["fused_sampler_enable"] = False
+    # Sampling a whole draft ahead saves a GPU its round trips. Here it would only sample what is then rejected.
+    vars(sys.modules["exllamav3.generator.generator"])["_NO_BATCH_READBACK"] = True
 
     stream = SimpleNamespace(synchronize=lambda: None)
     replacements = {
