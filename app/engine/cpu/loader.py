@@ -12,6 +12,7 @@ from exllamav3.util.memory import host_memory_available
 from torch import Tensor
 
 from app.engine.cpu.attention import Batch, paged_attention
+from app.engine.cpu.packing import pack_linear_layers
 from app.engine.cpu.paged import AnyConfig, PagedModel, Pages, Row
 from app.engine.errors import EngineError
 from app.engine.loaded import Loaded
@@ -72,6 +73,7 @@ def load_model(folder: Path, settings: EngineSettings) -> Loaded:
         torch.set_num_threads(max(torch.get_num_threads() - 1, 1))
 
     network = _load_network(config)
+    pack_linear_layers(network)
     model = TransformersModel(config, network)
     shapes = model.probe()
     footprint = Footprint(page=PAGE * DTYPE.itemsize * sum(shape.numel() for shape in shapes))
