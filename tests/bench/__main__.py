@@ -1,5 +1,6 @@
 """`./run bench`: runs the measures, and prints their figures as one Markdown table."""
 
+import signal
 import subprocess
 import tempfile
 import time
@@ -9,6 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import click
+from huggingface_hub.utils import disable_progress_bars
 
 from tests.bench import machine, models
 from tests.bench.arena import Arena
@@ -32,9 +34,11 @@ from tests.bench.measures import ALL, USUAL
 @click.option("--prepare", is_flag=True, help="Only write the models to the --keep folder, for a peer to load.")
 def main(measures, peers, rounds, keep, prepare):
     """Measure Ponder beside its baselines and any OpenAI-compatible peers."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # or the servers would be left running
+    disable_progress_bars()
     with (
         nullcontext(keep) if keep else tempfile.TemporaryDirectory() as directory,
-        Arena(Path(directory).resolve(), dict(peers), rounds) as arena,
+        Arena(Path(directory).resolve(), peers, rounds) as arena,
     ):
         if prepare:
             for kind in models.CONTEXTS:

@@ -23,22 +23,27 @@ FLOOR = [sys.executable, "-m", "tests.bench.processes.floor", "{port}"]
 
 
 class Arena(ExitStack):
-    def __init__(self, directory, peers=None, rounds=None, scale=1):
+    def __init__(self, directory, peers=(), rounds=None, scale=1):
         super().__init__()
         self.directory = directory
-        self._peers, self._rounds, self._scale = peers or {}, rounds, scale
+        self.addresses = dict(peers)  # of the peers, by name: a command or a URL
+        self._rounds, self._scale = rounds, scale
         self._made = {}
         self._numbers = itertools.count()
 
     def size(self, full):
         return max(round(full * self._scale), 1)
 
-    def interleave(self, rounds, contestants, trial):
-        """Each contestant's results. The order turns round every time, so that a drift favours nobody."""
+    def interleave(self, rounds, contestants, trial, once=()):
+        """Each contestant's results. The order turns round every time, so that a drift favours nobody.
+
+        Those in `once` play only the first round, unless a number of rounds was asked for.
+        """
         results = {contestant: [] for contestant in contestants}
         for number in range(self._rounds or rounds):
             for contestant in reversed(results) if number % 2 else results:
-                results[contestant].append(trial(contestant))
+                if not number or self._rounds or contestant not in once:
+                    results[contestant].append(trial(contestant))
         return results
 
     def folder(self, kind):
@@ -52,11 +57,11 @@ class Arena(ExitStack):
         return serving("Ponder", PONDER, folder, self._log("Ponder"), home)
 
     def peers(self, kind):
-        return [self._peer(name, kind) for name in self._peers]
+        return [self._peer(name, kind) for name in self.addresses]
 
     def rival(self, kind):
         """The first peer, against which the goals are set, or None."""
-        return next((self._peer(name, kind) for name in self._peers), None)
+        return next((self._peer(name, kind) for name in self.addresses), None)
 
     def floor(self):
         return self._serve("bare Litestar", FLOOR, "instant")
@@ -76,10 +81,10 @@ class Arena(ExitStack):
         return self._once((name, kind), start)
 
     def _peer(self, name, kind):
-        if address := re.fullmatch(r"(https?://\S+?)/?(?:,(\d+))?", self._peers[name]):
+        if address := re.fullmatch(r"(https?://\S+?)/?(?:,(\d+))?", self.addresses[name]):
             pid = address[2] and int(address[2])
             return self._once((name, kind), lambda: Server(name, address[1], self.folder(kind), pid))
-        return self._serve(name, shlex.split(self._peers[name]), kind)
+        return self._serve(name, shlex.split(self.addresses[name]), kind)
 
     def _serve(self, name, command, kind):
         server = serving(name, command, self.folder(kind), self._log(name))

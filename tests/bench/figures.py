@@ -13,9 +13,14 @@ class Goal:
     bound: float
     at_least: bool = False
     absolute: bool = False  # it bounds Ponder's own figure, not the ratio
+    fallback: float | None = None  # a ratio that misses the goal, and is the highest that still counts for something
 
-    def met_by(self, value):
-        return value >= self.bound if self.at_least else value <= self.bound
+    def judge(self, value):
+        if value >= self.bound if self.at_least else value <= self.bound:
+            return "yes"
+        if self.fallback:
+            return f"**no**, {'but' if value <= self.fallback else 'nor'} {1 / self.fallback:g}x faster"
+        return "**no**"
 
 
 @dataclass(frozen=True)
@@ -53,8 +58,8 @@ class Figure:
         wanted = f"{'≥' if goal.at_least else '≤'} {goal.bound:g}" + f" {self.unit}" * goal.absolute
         if not (values := self.ours if goal.absolute else self.ratios):
             return wanted, "no peer"
-        unanimous = len(set(map(goal.met_by, values))) == 1
-        return wanted, ("yes" if goal.met_by(median(values)) else "**no**") + ("" if unanimous else ", rounds differ")
+        verdict = goal.judge(median(values))
+        return wanted, verdict if len(set(map(goal.judge, values))) == 1 else f"{verdict}; rounds differ"
 
 
 def compared(name, unit, results, ours, others, goal=None, value=lambda result: result):

@@ -51,7 +51,7 @@ class Folder:
         return template.render(messages=messages, tools=tools, add_generation_prompt=True)
 
 
-def make(kind, path, template=TEMPLATE, vocabulary=None):
+def make(kind, path, template=TEMPLATE, vocabulary=None, context=None):
     source = locate(SMALL, None, {}, weights=kind != "instant").path
     config, tokenizer, settings = (
         _read(source / f"{name}.json") for name in ("config", "tokenizer", "tokenizer_config")
@@ -63,7 +63,7 @@ def make(kind, path, template=TEMPLATE, vocabulary=None):
     if vocabulary:
         _resize(tokenizer["model"], vocabulary)
         config["vocab_size"] = vocabulary
-    config["max_position_embeddings"] = CONTEXTS[kind]
+    config["max_position_embeddings"] = context or CONTEXTS[kind]
 
     path.mkdir(parents=True, exist_ok=True)
     weights = path / "model.safetensors"

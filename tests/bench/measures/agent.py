@@ -20,15 +20,15 @@ class Played(NamedTuple):
 
 def editing(arena):
     """The coding loop whose output is mostly copied from its context."""
-    return _measure(arena, "editing")
+    return _measure(arena, "editing", Goal(0.5))
 
 
 def mixed(arena):
     """The coding loop whose output is mostly new."""
-    return _measure(arena, "mixed")
+    return _measure(arena, "mixed", Goal(0.5, fallback=1 / 1.3))
 
 
-def _measure(arena, name):
+def _measure(arena, name, waiting):
     turns, folder = loops.read(name), arena.folder("agent")
     copied, total = loops.count_copied(turns, folder.render, folder.encode)
     ponder, peers = arena.ponder("agent"), arena.peers("agent")
@@ -36,10 +36,10 @@ def _measure(arena, name):
     for server in (ponder, *peers):
         server.post(question("Warm up.", tools=loops.tools()))
 
-    results = arena.interleave(2, [ponder, *peers], lambda server: play(server, turns))
+    results = arena.interleave(2, [ponder, *peers], lambda server: play(server, turns), once=peers[1:])
     loop = f"{name.title()} loop"
     for title, unit, goal, value in [
-        (f"{loop} ({total:,} tokens, {copied / total:.0%} copied): waiting", "s", Goal(0.5), lambda run: run.waited),
+        (f"{loop} ({total:,} tokens, {copied / total:.0%} copied): waiting", "s", waiting, lambda run: run.waited),
         (f"{loop}: first token after a pause", "ms", Goal(0.2), lambda run: run.first_token * 1e3),
         (f"{loop}: engine steps", "steps", None, lambda run: run.steps),
     ]:

@@ -72,9 +72,10 @@ def stall(arena):
 def _each_way(arena, trial):
     """The peer always has the history resent to chat, which is all that it need support."""
     ponder, rival = arena.ponder("instant"), arena.rival("instant")
-    theirs = [(rival, next(iter(WAYS)))] if rival else []
-    results = arena.interleave(3, [*((ponder, way) for way in WAYS), *theirs], lambda pair: trial(*pair))
-    return ponder, rival, {way: {ponder: results[ponder, way]} | {rival: results[p] for p in theirs} for way in WAYS}
+    theirs = rival, "resent to chat"
+    contestants = [(ponder, way) for way in WAYS] + ([theirs] if rival else [])
+    results = arena.interleave(3, contestants, lambda pair: trial(*pair))
+    return ponder, rival, {way: {ponder: results[ponder, way], rival: results.get(theirs, ())} for way in WAYS}
 
 
 def _delay_beside(server, action):
@@ -88,6 +89,7 @@ def _delay_beside(server, action):
             began = time.perf_counter()
             action()
             time.sleep(10 * STEP)  # for what a server does once it has answered
+            assert not stream.done(), "The other stream ended too soon to show a stall."
         finally:
             done.set()
     server.rest()

@@ -1,6 +1,6 @@
 """What many small requests cost in CPU and in memory."""
 
-from tests.bench import machine, texts
+from tests.bench import machine, models, texts
 from tests.bench.client import CHAT, RESPONSES, for_responses, question
 from tests.bench.figures import Figure, Goal, compared
 
@@ -32,7 +32,7 @@ def tiny(arena):
 
 def memory(arena):
     """The HTTP process's memory when idle, and over 10,000 requests."""
-    folder, total = arena.folder("instant"), arena.size(10_000)
+    folder, total = models.make("instant", arena.directory / "short", context=8192), arena.size(10_000)
     folder.say(texts.answer("word", thought=""))
     with arena.fresh_ponder(folder) as ponder, ponder.connect() as client:
         sizes = [machine.resident_megabytes(ponder.pid)]
