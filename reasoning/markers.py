@@ -5,6 +5,7 @@ whitespace around markers, since models do not keep to their template's.
 """
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 import regex
 
@@ -54,6 +55,7 @@ def _shared(a: Sequence[str], b: Sequence[str]) -> Sequence[str]:
     return a[: next((i for i, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))]
 
 
+@lru_cache(maxsize=1024)
 def loosely(text: str) -> str:
     """A pattern for the text with any whitespace between its segments, and none around it."""
     return GAP.join(map(regex.escape, segments(text)))
@@ -66,5 +68,10 @@ def escape(text: str) -> str:
 
 def any_of(texts: Iterable[str]) -> str:
     """A pattern for the longest of the texts that matches."""
-    ordered = sorted(set(texts), key=lambda text: (-len(text), text))
+    return _any_of(frozenset(texts))
+
+
+@lru_cache(maxsize=1024)
+def _any_of(texts: frozenset[str]) -> str:
+    ordered = sorted(texts, key=lambda text: (-len(text), text))
     return f"(?:{'|'.join(map(regex.escape, ordered))})" if ordered else NEVER
