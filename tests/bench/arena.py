@@ -66,19 +66,21 @@ class Arena(ExitStack):
     def floor(self):
         return self._serve("bare Litestar", FLOOR, "instant")
 
-    def decoder(self, kind, dtype=None):
+    def decoder(self, kind, dtype=None, on_cpu=False):
         """The bare generator, or with a dtype transformers' `generate`."""
         name = f"transformers, {dtype}" if dtype else "bare generator"
         command = [sys.executable, "-m", "tests.bench.processes.decoder", self.folder(kind).path]
+        command += [dtype] if dtype else []
+        environment = {"CUDA_VISIBLE_DEVICES": ""} if on_cpu else {}
 
         def start():
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-            process = self.enter_context(running([*command, *filter(None, [dtype])], self._log(name), **pipes))
+            process = self.enter_context(running(command, self._log(name), environment, **pipes))
             decoder = Decoder(name, process)
             decoder.decode([[1, 2, 3]], 2)  # waits for the load, which would disturb another contestant's round
             return decoder
 
-        return self._once((name, kind), start)
+        return self._once((name, kind, on_cpu), start)
 
     def _peer(self, name, kind):
         if address := re.fullmatch(r"(https?://\S+?)/?(?:,(\d+))?", self.addresses[name]):

@@ -53,10 +53,11 @@ def unscripted(arena):
 def cpu_path(arena):
     """The CPU adapter without drafting, against transformers' generate."""
     folder = arena.folder("plain")
-    bare, others = arena.decoder("plain"), [arena.decoder("plain", dtype) for dtype in ("float32", "bfloat16")]
+    bare, *others = (arena.decoder("plain", dtype, on_cpu=True) for dtype in (None, "float32", "bfloat16"))
 
     def rate(count, decoder):
-        prompts = [folder.encode(f"{texts.mark()[:2]}. {text}") for text in PROSE[:count]]  # too short to count
+        # Only the generator has a prefix cache, so the prompts are short and begin differently each time.
+        prompts = [folder.encode(f"{texts.mark()[:3]}. {text}") for text in PROSE[:count]]
         written, seconds = decoder.decode(prompts, arena.size(32), may_stop=False)
         return written / seconds
 
