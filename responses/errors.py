@@ -37,9 +37,9 @@ class ContextExceeded(InvalidRequest):
 
     code = "context_length_exceeded"
 
-    def __init__(self, tokens: int, window: int) -> None:
+    def __init__(self, tokens: int, window: int, *, counted: bool = True) -> None:
         super().__init__(
-            f"The prompt has {tokens} tokens, which leaves no room to answer in the model's "
+            f"The prompt has {'' if counted else 'over '}{tokens} tokens, which leaves no room to answer in the model's "
             f"context window of {window} tokens.",
             param="input",
         )

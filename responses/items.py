@@ -61,7 +61,8 @@ class InputFile(Struct, tag="input_file", omit_defaults=True):
     file_data: str | None = None
 
 
-Part = TextPart | InputText | OutputText | SummaryText | ReasoningText | Refusal | InputImage | InputFile
+AnyText = TextPart | InputText | OutputText | SummaryText | ReasoningText
+Part = AnyText | Refusal | InputImage | InputFile
 
 
 class BaseItem(Struct, kw_only=True):
@@ -78,8 +79,8 @@ class Message(BaseItem, tag="message"):
 
 
 class Reasoning(BaseItem, tag="reasoning"):
-    summary: list[SummaryText | TextPart] = []
-    content: list[ReasoningText | OutputText | TextPart] = []
+    summary: list[AnyText] = []
+    content: list[AnyText] = []
     encrypted_content: str | UnsetType = UNSET
 
     @property

@@ -158,7 +158,8 @@ def parse_request(body: wire.Json) -> Request:
 
 def typed_item(item: wire.Json) -> wire.Json:
     item.setdefault("type", "item_reference" if item.keys() == {"id"} else "message")
-    wire.mend_each(item, "content")
+    for parts in ("content", "summary", "output"):
+        wire.mend_each(item, parts)
     wire.mend_each(item, "tools", _known_tool)
     return item
 

@@ -7,7 +7,7 @@ from reasoning.format import Pair
 from responses.request import Format, JsonObject, JsonSchema, Verbosity
 from tools.syntax import Invocation, Syntax, dumps
 
-_EXAMPLE = Invocation("function_name", {"parameter_name": "value"}, "a1b2c3d4e")
+_EXAMPLES = 3
 _VERBOSITY = {"low": "Keep your answers brief.", "medium": "", "high": "Give thorough, detailed answers."}
 
 
@@ -16,15 +16,19 @@ def about_tools(tools: Messages) -> str:
     return f"# Tools\n\nYou can call these functions:\n{listed}"
 
 
-def about_calls(syntax: Syntax) -> str:
-    return f"To call a function, reply in this form and wait for its result:\n{syntax.write([_EXAMPLE])}"
+def about_calls(tools: Messages, syntax: Syntax, thinking: Pair | None) -> str:
+    """Small models copy an example, so it is made of the real tools, and begins with a thought if one is due."""
+    forms = []
+    for function in (tool["function"] for tool in tools[:_EXAMPLES]):
+        keys = function["parameters"].get("properties")
+        call = Invocation(function["name"], dict.fromkeys(keys if isinstance(keys, dict) else (), "..."), "a1b2c3d4e")
+        thought = f"{thinking.start}This needs {call.name}.{thinking.end}" if thinking else ""
+        forms.append(thought + syntax.write([call]))
+    return "\n\n".join(["To call a function, reply in one of these forms, with your own values:", *forms])
 
 
 def about_thinking(pair: Pair) -> str:
-    return (
-        f"Think first: write a few sentences of reasoning between {pair.opener} and {pair.closer}, "
-        "and then give your answer."
-    )
+    return f"Think first, between {pair.opener} and {pair.closer}, and then give your answer."
 
 
 def about_answer(format: Format, verbosity: Verbosity) -> Iterable[str]:

@@ -13,13 +13,16 @@ from app.prompt.shield import Shield
 from app.prompt.template import Messages, Refused, Template
 from app.prompt.turns import Turn, to_turns
 from config.settings import DEFAULT_BUDGETS, ModelSettings
-from reasoning.format import Opening
+from reasoning.format import Opening, Pair
 from reasoning.markers import markers
 from responses.errors import InvalidRequest
 from responses.items import Item
 from responses.request import Request
 from tools.schema import spelt_out
 from tools.toolbox import Toolbox
+
+# The tools that the template is given, and what Ponder adds to the system message.
+_Brief = tuple[Messages, list[str]]
 
 
 class Prompt(Struct, frozen=True):
@@ -59,9 +62,10 @@ class Prompter:
         variables = variables | self._settings.template.kwargs | switches.variables(thinks, effort, reasoning.levels)
         variables |= self.shield.hide_all(request.variables)
         notes = list(map(self.shield.hide, instructions.about_answer(request.text.format, request.text.verbosity)))
-        if reasoning.prompted and thinks is not False and (pair := self._dialect.format.own_pair):
-            notes.insert(0, instructions.about_thinking(pair))
-        text, opening = self._open(self._render(turns, toolbox, notes, variables), thinks, begun)
+        prompted = self._dialect.format.own_pair if reasoning.prompted and thinks is not False else None
+        text, opening = self._open(
+            self._render(turns, self._briefs(toolbox, prompted), notes, variables), thinks, begun
+        )
 
         budget = request.budget
         if budget is None and (reasoning.budgets or not switches.shortens_thinking):
@@ -69,32 +73,34 @@ class Prompter:
             budget = budgets.get(effort or ("minimal" if reasoning.prompted else "max"))
         return Prompt(text, opening, budget, self.shield.reveal(begun.text))
 
-    def _render(self, turns: list[Turn], toolbox: Toolbox, notes: list[str], variables: dict[str, Any]) -> str:
+    def _render(self, turns: list[Turn], briefs: Iterator[_Brief], notes: list[str], variables: dict[str, Any]) -> str:
         first = next((i for i, turn in enumerate(turns) if turn.role != "system"), len(turns))
         refusals, now = [], self._clock.time_for(turns) if self._clock else None
-        for tools, about_tools in self._ways_to_offer(toolbox):
-            added = [Turn("system", text) for text in (*about_tools, *notes) if text]
+        for tools, told in briefs:
+            added = [Turn("system", text) for text in (*told, *notes) if text]
             try:
                 return self._layout.render([*turns[:first], *added, *turns[first:]], tools, variables, now=now)
             except Refused as refusal:
                 refusals.append(self.shield.reveal(str(refusal)))
         raise InvalidRequest(f"The model's chat template refused the request: {refusals[-1][:500]}", param="input")
 
-    def _ways_to_offer(self, toolbox: Toolbox) -> Iterator[tuple[Messages, list[str]]]:
-        """Templates that take a schema apart raise on some valid ones. Then Ponder describes the tools."""
+    def _briefs(self, toolbox: Toolbox, prompted: Pair | None) -> Iterator[_Brief]:
+        """The ways to offer the tools, best first: templates that take a schema apart raise on some valid ones."""
         functions = [
             {"name": f.name, "description": f.description, "parameters": f.parameters}
             for f in toolbox.functions.values()
         ]
         tools = [{"type": "function", "function": function} for function in self.shield.hide_all(functions)]
+        think = [instructions.about_thinking(prompted)] if prompted else []
         if not tools:
-            yield [], []
+            yield [], think
             return
-        how = [instructions.about_calls(self._dialect.syntax)]
+        how = instructions.about_calls(tools, self._dialect.syntax, prompted)
         if self._dialect.manners.shows_tools:
-            yield tools, how * self._dialect.explains_calls
-            yield list(map(_spelt_out, tools)), how * self._dialect.explains_calls
-        yield [], [instructions.about_tools(tools), *how]
+            told = [*think, how] if self._dialect.explains_calls else think
+            yield tools, told
+            yield list(map(_spelt_out, tools)), told
+        yield [], [instructions.about_tools(tools), *think, how]
 
     def _open(self, text: str, thinks: bool | None, begun: Turn) -> tuple[str, Opening]:
         """Opens or closes the block where the template has not, and writes the start of a turn to continue."""

@@ -4,14 +4,14 @@ import base64
 import binascii
 import codecs
 import html
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Literal
 
 import regex
 from msgspec import Struct
 
 from app.prompt.shield import Shield
-from reasoning.format import ReasoningFormat
+from reasoning.format import THINK, ReasoningFormat
 from responses.errors import InvalidRequest
 from responses.items import (
     CustomToolCall,
@@ -51,7 +51,7 @@ def paragraphs(*texts: str | None) -> str:
     return "\n\n".join(filter(None, texts))
 
 
-def to_turns(items: Iterable[Item], format: ReasoningFormat, shield: Shield) -> list[Turn]:
+def to_turns(items: Sequence[Item], format: ReasoningFormat, shield: Shield) -> list[Turn]:
     turns: list[Turn] = []
     called: dict[str, list[tuple[Turn, int]]] = {}
 
@@ -63,7 +63,7 @@ def to_turns(items: Iterable[Item], format: ReasoningFormat, shield: Shield) -> 
     for item in items:
         match item:
             case Message(role="assistant"):
-                turn, (thought, text) = assistant(), _split_inline(_text(item.content), format)
+                turn, (thought, text) = assistant(), _split_inline(_text(item.content), format, item is items[-1])
                 turn.think(shield.hide(thought))
                 turn.text = paragraphs(turn.text, shield.hide(text))
             case Message():
@@ -93,18 +93,19 @@ def _call_for(call_id: str, called: dict[str, list[tuple[Turn, int]]]) -> tuple[
     return calls[0]
 
 
-def _split_inline(text: str, format: ReasoningFormat) -> tuple[str, str]:
-    """A reasoning block that opens an assistant's message is reasoning, as chat UIs replay it."""
+def _split_inline(text: str, format: ReasoningFormat, is_last: bool) -> tuple[str, str]:
+    """A block that opens an assistant's message is reasoning, as chat UIs replay it. Only the last may be open."""
     if details := _DETAILS.match(text):
         quoted = html.unescape(details[1]) if details[1].lstrip().startswith("&gt;") else details[1]
         return regex.sub(r"(?m)^> ?", "", quoted).strip(), text[details.end() :]
     start = text.lstrip()
-    for pair in format.pairs:
+    for pair in (*format.pairs, THINK):
         if start.startswith(pair.opener):
             thought, *answer = regex.split(
                 rf"(?<!(?<![^\s(])`){regex.escape(pair.closer)}", start.removeprefix(pair.opener), maxsplit=1
             )
-            return thought.strip(), "".join(answer).lstrip("\n")
+            if answer or is_last:
+                return thought.strip(), "".join(answer).lstrip("\n")
     return "", text
 
 

@@ -42,7 +42,7 @@ class Anticipation:
 def _rewritten(plan: Plan, tokens: Sequence[int], output: Sequence[Item]) -> list[int]:
     """The next prompt up to its new words, unless the cache has nearly all of it."""
     profile = plan.model.profile
-    results = [FunctionCallOutput(item.call_id, _NEXT) for item in output if isinstance(item, ToolCall)]
+    results: list[Item] = [FunctionCallOutput(item.call_id, _NEXT) for item in output if isinstance(item, ToolCall)]
     following = results[:1] or [Message("user", _NEXT)]
     prompt = profile.prompter.build(plan.request, [*plan.items, *output, *following], plan.toolbox)
     ids = profile.encoder.encode(plan.owner, prompt.text.rpartition(_NEXT)[0]).ids

@@ -29,6 +29,8 @@ from tools.toolbox import Toolbox
 
 log = logging.getLogger(__name__)
 
+_PLENTY = 16  # characters for each token of the window
+
 
 class Plan(Struct, frozen=True):
     model: Model
@@ -53,7 +55,7 @@ def make_plan(model: Model, owner: str, request: Request, items: Sequence[Item])
     if stranger := next((id for id in request.logit_bias if not 0 <= id < profile.vocabulary.size), None):
         raise InvalidRequest(f"`logit_bias` has {stranger}, which is not a token of this model.", param="logit_bias")
 
-    items, prompt, encoded = _fitted(model, owner, request, items, toolbox)
+    items, prompt, encoded = _fitted(model, owner, request, items, toolbox, refuses=True)
     ids = encoded.ids
     if len(ids) >= context:
         raise ContextExceeded(len(ids), context)
@@ -85,13 +87,17 @@ class _Shown(NamedTuple):
     encoded: Encoded
 
 
-def _fitted(model: Model, owner: str, request: Request, items: Sequence[Item], toolbox: Toolbox) -> _Shown:
+def _fitted(
+    model: Model, owner: str, request: Request, items: Sequence[Item], toolbox: Toolbox, *, refuses: bool = False
+) -> _Shown:
     """With `truncation: auto`, only as much of the history is shown as leaves room to answer."""
     profile, context = model.profile, model.engine.ready.context_size
     most = context - min(request.max_output_tokens or context, context // 8)
 
     def show(items: Sequence[Item]) -> _Shown:
         prompt = profile.prompter.build(request, items, toolbox)
+        if refuses and request.truncation == "disabled":
+            _refuse_if_huge(profile, prompt.text, context)
         return _Shown(items, prompt, profile.encoder.encode(owner, prompt.text))
 
     whole = show(items)
@@ -100,6 +106,14 @@ def _fitted(model: Model, owner: str, request: Request, items: Sequence[Item], t
     places = cuts(items, step=context // 2)
     first = bisect_left(places, True, hi=len(places) - 1, key=lambda at: len(show(cut(items, at)).encoded.ids) <= most)
     return show(cut(items, places[first]))
+
+
+def _refuse_if_huge(profile: Profile, text: str, context: int) -> None:
+    """Counting all of a prompt that is far too long would take far too long, so only its start is counted."""
+    if len(text) > context * _PLENTY:
+        tokens = len(profile.vocabulary.encode(text[: context * _PLENTY], profile.prompter.shield.reveal))
+        if tokens > 2 * context:
+            raise ContextExceeded(tokens - 1, context, counted=False)
 
 
 def _expect(profile: Profile, prompt: Prompt, demand: Demand) -> Expectation:

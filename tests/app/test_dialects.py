@@ -117,8 +117,13 @@ def test_a_syntax_can_be_spelt_out_in_the_yaml():
     raw = "Now.\n@@save\n<html><b>x</b><i>y</i></html>\n<n>2</n>\n@@end"
     found = read_any_way(dialect, Opening("fresh"), raw, {"save": {}})
     assert found == [message("Now."), call("save", html="<b>x</b><i>y</i>", n=2)]
-    text = corpus.prompt("plain", {"tools": {"syntax": syntax}}, input="Hi", tools=[{"name": "save"}])[1]
-    assert "@@function_name\n<parameter_name>value</parameter_name>\n@@end" in text
+    text = corpus.prompt(
+        "plain",
+        {"tools": {"syntax": syntax}},
+        input="Hi",
+        tools=[{"name": "save", "parameters": {"properties": {"html": {}}}}],
+    )[1]
+    assert "@@save\n<html>...</html>\n@@end" in text
 
 
 @pytest.mark.parametrize(

@@ -73,6 +73,7 @@ HISTORIES = {
         calls("a", "W2W"),
         result("a", ""),
     ],
+    "a tag that opens no block": [user("W1W"), say("assistant", "<think> is W2W"), user("W3W")],
     "a thought alone": [user("W1W"), thinks("hm"), user("W2W")],
     "text with a call": [user("W1W"), say("assistant", "W2W"), calls("a", "W3W"), result("a", "W4W")],
     "thought and text with a call, long ago": [
@@ -126,8 +127,6 @@ def test_reasoning_in_a_loop_reaches_the_template_however_it_is_replayed(name):
     in_content = {"type": "reasoning", "content": [{"type": "reasoning_text", "text": "W2W"}]}
     forms = [[thinks("W2W"), say("assistant", "W3W")], [in_content, say("assistant", "W3W")]]
     forms += [[say("assistant", "<think>\nW2W\n</think>\n\nW3W")], [say("assistant", shown)]]
-    if corpus.dialect(name).format.channels:
-        del forms[2]
     histories = ([user("W1W"), *form, calls("a", "W4W"), result("a", "W5W")] for form in forms)
     texts = {corpus.prompt(name, input=history, tools=TOOLS, enable_thinking=True)[1] for history in histories}
     assert [words(text) for text in texts] == [["W1W", "W2W", "W3W", "W4W", "W5W"]]

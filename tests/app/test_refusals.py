@@ -3,6 +3,7 @@
 import copy
 import json
 import random
+import re
 
 import pytest
 
@@ -77,6 +78,22 @@ def test_a_prompt_that_overflows_is_refused_with_both_numbers_and_one_that_fits_
         assert "33000" in error["message"] and "32768" in error["message"]
     response = server.respond(input="~" * (32760 - base), max_output_tokens=32000)
     assert (response["status"], response["usage"]["output_tokens"]) == ("incomplete", 8)
+
+
+def test_a_prompt_that_is_far_too_long_is_refused_without_being_counted_to_its_end(server):
+    error = server.refusal("responses", {"input": "~" * 20_000_000})
+    assert error["code"] == "context_length_exceeded"
+    assert re.search(r"has over \d{6} tokens", error["message"])
+
+
+def test_null_stands_for_absent_in_items_and_their_parts(server, script):
+    image = {"type": "input_image", "image_url": "data:,", "detail": None, "file_id": None}
+    history = [
+        {"type": "reasoning", "id": None, "summary": [{"type": "reasoning_text", "text": "a"}], "content": None},
+        {"type": "function_call", "call_id": "1", "name": "f", "arguments": "{}", "status": None, "namespace": None},
+        {"type": "function_call_output", "call_id": "1", "output": [image]},
+    ]
+    assert server.respond(input=history, tools=None, reasoning={"effort": None})["status"] == "completed"
 
 
 def test_a_template_that_raises_gives_its_reason(server):

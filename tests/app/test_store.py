@@ -66,7 +66,7 @@ def test_a_chain_is_the_earlier_input_then_its_output_then_the_new_input(server,
 
 
 def test_a_reference_stands_for_the_item_that_the_model_wrote(server, script):
-    script.say("<think>Why not.</think>Sure.")
+    script.say("Why not.\n</think>\n\nSure.")
     server.use("tagged")
     output = server.respond(input="Hi")["output"]
     stripped = {"type": "reasoning", "id": output[0]["id"], "summary": []}

@@ -4,7 +4,11 @@ Text given to it begins with a character that says where the model stands, so th
 serves both before the reasoning and after it.
 """
 
-from functools import lru_cache
+from hashlib import sha256
+from threading import Lock
+
+from cachetools import LRUCache, cached
+from msgspec import json
 
 from reasoning.format import Channels, ReasoningFormat
 from reasoning.markers import escape, markers
@@ -30,6 +34,7 @@ from tools.toolbox import Function
 
 MAY_THINK, MUST_ANSWER = "0", "1"
 
+_CACHED_CHARACTERS = 8 << 20
 _SPACE = r'(" " | "\n"){0,4}'
 _SOME_TEXT = pattern(r"\s{0,8}\S(?s:.*)")
 _PRETTY = {"whitespace_pattern": r"[\x20\x0A]{1,24}"}
@@ -41,11 +46,13 @@ def binds(demand: Demand, syntax: Syntax) -> bool:
     return held or demand.must_call or bool(demand.forbidden) or demand.answer is not None
 
 
+@cached(LRUCache(_CACHED_CHARACTERS, len), key=lambda *given, parallel: _digest(given, parallel), lock=Lock())
 def turn_grammar(format: ReasoningFormat, syntax: Syntax, demand: Demand, *, parallel: bool) -> str:
     """Raises `InvalidRequest`, naming the tool and the keyword, for what cannot be enforced."""
 
     def build(demand: Demand) -> str:
-        return _checked(_TurnRules(format, syntax, demand, parallel).grammar())
+        matcher(grammar := _TurnRules(format, syntax, demand, parallel).grammar())
+        return grammar
 
     try:
         return build(demand)
@@ -61,10 +68,8 @@ def turn_grammar(format: ReasoningFormat, syntax: Syntax, demand: Demand, *, par
     raise InvalidRequest(f"{what} cannot be enforced: {reason}", param=param, code="invalid_schema")
 
 
-@lru_cache(maxsize=64)
-def _checked(grammar: str) -> str:
-    matcher(grammar)
-    return grammar
+def _digest(*values: object) -> bytes:
+    return sha256(json.encode(values)).digest()
 
 
 class _TurnRules:
