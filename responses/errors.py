@@ -39,7 +39,7 @@ class ContextExceeded(InvalidRequest):
 
     def __init__(self, tokens: int, window: int, *, counted: bool = True) -> None:
         super().__init__(
-            f"The prompt has {'' if counted else 'over '}{tokens} tokens, which leaves no room to answer in the model's "
-            f"context window of {window} tokens.",
+            f"The prompt has {'' if counted else 'over '}{tokens} tokens, which leaves no room to answer in the "
+            f"model's context window of {window} tokens.",
             param="input",
         )

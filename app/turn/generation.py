@@ -35,7 +35,7 @@ class Generation(run.Run):
             self._job.cancel()
 
     def give_way(self) -> None:
-        self._output.yielding = True
+        self._output.shaper.yielding = True
 
     async def work(self) -> run.Work:
         builder, output = self.builder, self._output
@@ -50,7 +50,7 @@ class Generation(run.Run):
                     if pieces := output.read(progress):
                         builder.add(pieces)
                         self._quiet = False
-                    if ending := "stop" if output.done and progress.tokens else progress.ending:
+                    if ending := "stop" if output.shaper.done and progress.tokens else progress.ending:
                         break
                     yield
             finally:
@@ -60,7 +60,7 @@ class Generation(run.Run):
             if ending == "error":
                 builder.add(output.finish(cut=True))
                 raise ApiError(progress.error, code="model_error")
-            may_go_on, task = ending == "stop" and task is self._plan.task and not output.done, None
+            may_go_on, task = ending == "stop" and task is self._plan.task and not output.shaper.done, None
             if may_go_on:
                 pieces, task = output.second_attempt()
                 builder.add(pieces)
@@ -71,9 +71,9 @@ class Generation(run.Run):
         builder.add(output.finish(cut=cut))
         if self.cancelled:
             builder.cancel(self.usage)
-        elif output.yielded:
+        elif output.shaper.yielded:
             builder.cut_short(self.usage, "steered")
-        elif cut and not output.done:
+        elif cut and not output.shaper.done:
             builder.cut_short(self.usage, "max_output_tokens")
         else:
             builder.complete(self.usage)
@@ -82,7 +82,7 @@ class Generation(run.Run):
     def _prepare_for_next_turn(self) -> None:
         plan, output = self._plan, self._output
         stripped = plan.model.profile.settings.reasoning.strip_reasoning_only
-        if not output.done and not (stripped and self.usage.output_tokens_details.reasoning_tokens):
+        if not output.shaper.done and not (stripped and self.usage.output_tokens_details.reasoning_tokens):
             plan.model.profile.encoder.remember(plan.encoded, plan.expectation, output.tokens)
         if self._anticipation:
             self._anticipation.after(plan, output.tokens, self.builder.response.output)
@@ -100,7 +100,7 @@ class WarmUp(Generation):
 
     def __init__(self, builder: Builder, plan: Plan) -> None:
         super().__init__(builder, structs.replace(plan, task=structs.replace(plan.task, max_tokens=1, steering=None)))
-        self._output.done = True
+        self._output.shaper.done = True  # the one token that it takes to finish a prefill is not read
 
     def _settle(self, *, cut: bool) -> None:
         self.builder.complete(self.usage, answers=False)

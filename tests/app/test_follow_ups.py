@@ -44,10 +44,8 @@ MOVE_THE_TOOLS = {"mistral-nemo", "mistral-small-3.2"}
 REFRAME_A_RESULT = {"hermes-3", "apertus"}
 WRITE_THEIR_OWN_IDS = {"mistral-nemo", "mistral-small-3.2", "solar-open"}  # which Ponder replaces
 REWRITE_IN_A_LOOP = NEVER_SHOW_REASONING | REFRAME_A_RESULT | WRITE_THEIR_OWN_IDS
-REWRITE_FOR_A_USER = (
-    NEVER_SHOW_REASONING | REFRAME_A_RESULT | DROP_A_LOOPS_REASONING | MOVE_THE_TOOLS
+REWRITE_FOR_A_USER = NEVER_SHOW_REASONING | REFRAME_A_RESULT | DROP_A_LOOPS_REASONING | MOVE_THE_TOOLS
 REWRITE_FOR_A_USER |= {"llama-4-json"}  # by one newline
-)
 
 
 class Conversation:
