@@ -53,10 +53,10 @@ class Server:
         self.store.home.close()
         self._loop.call_soon_threadsafe(self._loop.stop)
 
-    def use(self, template=None, **layer):
+    def use(self, own_template=None, /, **layer):
         """Serves the same weights under one of the project's templates, and other settings."""
-        if template:
-            layer["template"] = layer.pop("template_settings", {}) | {"file": str(corpus.OWN_FILES[template])}
+        if own_template:
+            layer["template"] = {"file": str(corpus.OWN_FILES[own_template])}
         self.service.model = self._model(layer)
 
     def _model(self, layer):

@@ -4,10 +4,12 @@ import json
 import logging
 from concurrent.futures import ThreadPoolExecutor
 
+import jsonschema
 import pytest
 
 from app.turn import plan
 from tests import corpus
+from tests.bench.guarantees import SCHEMAS
 from tests.reading import call, message, thought
 from tests.server import plain_items
 from tests.tools.shapes import write
@@ -261,3 +263,17 @@ def test_one_jobs_grammar_failing_leaves_the_others_alone(server, script):
         doomed = server.respond(True, input="doomed", tools=[tool], enable_thinking=False)
     assert doomed["status"] == "failed" and "grammar" in doomed["error"]["message"]
     assert plain_items(bystander.result()) == [message("word " * 400)]
+
+
+@pytest.mark.parametrize("name", corpus.INDEX)
+def test_a_model_that_writes_noise_is_held_to_every_template_of_the_corpus(server, script, name):
+    """Few of these templates' markers are tokens of the scripted model, and its stop token is not theirs."""
+    server.use(template={"file": str(corpus.SHARED / "templates" / corpus.INDEX[name]["file"])})
+    tools = [{"name": key, "parameters": schema} for key, schema in SCHEMAS.items()]
+    for seed in range(2):
+        options = {"input": "Hi", "temperature": 100, "seed": seed, "thinking_budget": 8, "enable_thinking": bool(seed)}
+        *_, made = plain_items(server.respond(True, tools=tools, tool_choice="required", max_tool_calls=1, **options))
+        jsonschema.validate(made["arguments"], SCHEMAS[made["name"]])
+        format = {"type": "json_schema", "schema": SCHEMAS["tag_note"]}
+        *_, answer = plain_items(server.respond(text={"format": format}, **options))
+        jsonschema.validate(json.loads(answer["text"]), SCHEMAS["tag_note"])
