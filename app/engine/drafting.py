@@ -13,6 +13,7 @@ from exllamav3 import Generator, Model
 
 from app.engine.generation import Generation
 from app.engine.loaded import Loaded
+from app.engine.sizing import PAGE
 
 # With the token before it a draft fills the 16 rows of the library's decoding kernels. A recurrent model keeps
 # history for each drafted token in every slot, so it gets fewer.
@@ -54,9 +55,17 @@ class DraftingGenerator(Generator):
             max_batch_size=loaded.sizes.batch,
             max_chunk_size=loaded.chunk_size,
         )
+        self._pace = self.prefill_cooldown, self.shared_chunk_size
         self.longest_draft = loaded.longest_draft
         has_experts = any(".experts." in name for name in loaded.model.config.stc.tensor_file_map)
         self._row_cost = DEAR_ROW_COST if has_experts or self.target_recurrent else ROW_COST
+
+    def iterate_start_jobs(self, results: list[dict[str, Any]]) -> None:
+        """While others decode, the library reads one prompt every five steps. Short ones need no such care."""
+        super().iterate_start_jobs(results)
+        unread = (len(seq.sequence_ids) - seq.kv_position for job in self.active_jobs for seq in job.sequences)
+        are_short = all(tokens <= PAGE for tokens in unread)
+        self.prefill_cooldown, self.shared_chunk_size = (0, self.max_chunk_size) if are_short else self._pace
 
     def iterate_gen(self, results: list[dict[str, Any]], draft_tokens: torch.Tensor | None = None) -> None:
         super().iterate_gen(results, self._draft() if self.longest_draft else None)

@@ -25,6 +25,7 @@ def http_server(service: Service, access: Access) -> uvicorn.Server:
         _application(Parts(service, Background(service.store), access)),
         log_config=None,
         access_log=False,
+        proxy_headers=False,
         ws_max_size=MAX_BODY_BYTES,
         ws_ping_timeout=None,  # a client that is busy running a tool may not answer
         ws_per_message_deflate=False,

@@ -21,9 +21,9 @@ from app.prompt.shield import Shield, trie
 from app.prompt.vocabulary import Vocabulary
 from responses.pieces import Arguments, Call, Close, Piece, merged
 
-_CACHED_TOKENS = 2_000_000
-_REMEMBERED_TOKENS = 1_000_000
-_OVERHEAD = 64  # of an entry, in tokens, so that short ones are bounded in number too
+# Sizes are in tokens. An entry is charged for its bookkeeping too, so that short ones are bounded in number.
+_CACHED_TOKENS, _STRETCH_OVERHEAD = 1_500_000, 128
+_REMEMBERED_TOKENS, _TURN_OVERHEAD = 1_000_000, 400
 _ALTERNATIVES = 16  # answers remembered for one place
 
 
@@ -55,7 +55,7 @@ class Encoder:
         self._stop = re.compile(trie(stops))
         self._lock = Lock()
         self._written: LRUCache[int, list[_Written]] = LRUCache(_REMEMBERED_TOKENS, _size)
-        stretches: LRUCache[object, array[int]] = LRUCache(_CACHED_TOKENS, lambda ids: len(ids) + _OVERHEAD)
+        stretches: LRUCache[object, array[int]] = LRUCache(_CACHED_TOKENS, lambda ids: len(ids) + _STRETCH_OVERHEAD)
         self._stretch = cached(stretches, key=lambda *key: key, lock=Lock())(self._encode_stretch)
 
     def encode(self, owner: str, prompt: str) -> Encoded:
@@ -107,7 +107,7 @@ class Encoder:
 
 
 def _size(alternatives: list[_Written]) -> int:
-    return sum(len(written.ids) + _OVERHEAD + len(written.expectation.tools) * 8 for written in alternatives)
+    return sum(len(written.ids) + _TURN_OVERHEAD + len(written.expectation.tools) * 8 for written in alternatives)
 
 
 def _say_the_same(expectation: Expectation, written: str, rendered: str) -> bool:

@@ -210,3 +210,16 @@ def test_a_failed_step_fails_its_batch_but_not_those_who_wait(engine, script, no
     assert script.decode(bad.tokens) == "so far so good " * 5
     assert (script.decode(waiting.tokens), waiting.ending) == ("fine", "stop")
     assert engine.run([1]).ending == "stop"
+
+
+def test_short_prompts_that_arrive_beside_a_running_job_all_start_in_one_step(engine, script, noise):
+    script.say(noise(400), delay=0.02)
+    first = engine.submit(task(noise(10)))
+    engine.next(first)
+    others = [engine.submit(task(noise(10))) for _ in range(4)]
+    for job in others:
+        engine.next(job)
+    assert script.batches[-1] == 5
+    assert len(script.batches) <= 3  # one job, perhaps those that had arrived by the next step, and all five
+    for job in (first, *others):
+        job.cancel()
