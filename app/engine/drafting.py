@@ -47,6 +47,9 @@ def best_width(chances: list[list[float]], row_cost: float) -> int:
 
 
 class DraftingGenerator(Generator):
+    prefill_cooldown: int
+    shared_chunk_size: int
+
     def __init__(self, loaded: Loaded) -> None:
         super().__init__(
             model=loaded.model,
