@@ -9,11 +9,12 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from exllamav3 import Job, Tokenizer
+from exllamav3 import Generator, Tokenizer
 from numpy.typing import NDArray
 
 from app.engine.drafter import Drafter
 from app.engine.protocol import Ending, Odds, Progress, Task
+from app.engine.replay import ReplayingJob
 from app.engine.sampling import TaskSampler
 from app.engine.sizing import PAGE
 from app.engine.steering import Steerer
@@ -25,7 +26,7 @@ RESERVED_TOKENS = 512
 LOWEST_LOGPROB = -9999.0  # JSON has no -inf
 
 
-class Generation(Job):
+class Generation(ReplayingJob):
     number: int
     task: Task
     steerer: Steerer | None
@@ -75,6 +76,18 @@ class Generation(Job):
             progress.ending, progress.error = "error", self.steerer.error
         self._tokens, self._odds = [], []
         return progress
+
+    def prepare_for_queue(self, generator: Generator, serial_number: int, rq: bool = False) -> None:
+        """For a recurrent model the library reserves up to its next regular checkpoint, as far as 6,144 tokens on,
+        so few jobs would run together. A requeue saves a checkpoint at any page's edge. That is a large copy, so
+        the reservation grows with the output until it is the library's."""
+        super().prepare_for_queue(generator, serial_number, rq)
+        (sequence,) = self.sequences
+        length = len(sequence.input_ids)
+        pages = -(-(length - 1 + max(RESERVED_TOKENS, self.written)) // PAGE)
+        if pages < len(sequence.page_hashes) + sequence.new_unique_pages:
+            self.max_rq_tokens = pages * PAGE - length
+            sequence.new_unique_pages = pages - len(sequence.page_hashes)
 
     def is_prefill_done(self) -> bool:
         """The generator asks several times in a step, and its own answer allows for many sequences."""

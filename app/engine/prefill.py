@@ -11,6 +11,7 @@ from exllamav3 import Generator, Job
 from exllamav3.util import cuda_sync_active
 
 from app.engine.protocol import Prefill
+from app.engine.replay import ReplayingJob
 from app.engine.sizing import PAGE
 
 log = logging.getLogger(__name__)
@@ -72,21 +73,24 @@ class IdlePrefills:
 
 def _job_for_free_pages(generator: Generator, prefill: Prefill) -> Job:
     """A job for as much of the prompt as the pages that hold it already and the empty ones can take."""
-    job = _job(generator, prefill.prompt, prefill.cache_salt)
+    prompt = prefill.prompt
+    if generator.target_recurrent:  # nothing resumes from within a page
+        prompt = prompt[: len(prompt) // PAGE * PAGE]
+    job = _job(generator, prompt, prefill.cache_salt)
     hashes, pages = job.sequences[0].page_hashes, generator.pagetable.unreferenced_pages
     own = set(hashes)
     free = sum(page.kv_position == 0 and key not in own for key, page in pages.items())
     missing = [index for index, key in enumerate(hashes) if key not in pages]
-    if len(prefill.prompt) % PAGE:
+    if len(prompt) % PAGE:
         missing.append(len(hashes))
     if len(missing) <= free:
         return job
-    return _job(generator, prefill.prompt[: missing[free] * PAGE], prefill.cache_salt)
+    return _job(generator, prompt[: missing[free] * PAGE], prefill.cache_salt)
 
 
 def _job(generator: Generator, prompt: list[int], cache_salt: str | None) -> Job:
     # A prefill leaves the last token to the first decoding step, so it gets one to leave.
-    job = Job(input_ids=torch.tensor([[*prompt, 0]]), max_new_tokens=1, cache_salt=cache_salt)
+    job = ReplayingJob(input_ids=torch.tensor([[*prompt, 0]]), max_new_tokens=1, cache_salt=cache_salt)
     job.prepare_for_queue(generator, serial_number=-1)
     job.sequences[0].new_unique_pages = 1 if len(prompt) % PAGE else 0
     return job
