@@ -5,22 +5,16 @@ import json
 import numpy as np
 import pytest
 
-from app.dialect.reader import Expectation
 from app.engine.cpu import loader
 from app.engine.drafting import DEAR_ROW_COST, ROW_COST, best_width
-from app.engine.protocol import Steering
 from app.engine.scheduler import Scheduler
 from app.engine.suffixes import Suffixes
 from config.settings import EngineSettings
-from reasoning.format import Opening
-from tests import corpus
 from tests.engine.any_device import endless
 from tests.engine.driver import merge, task
 from tests.engine.random_model import RandomModel, prompt_of
-from tests.engine.stepped import run, run_steps, scripted_scheduler
+from tests.engine.stepped import run, run_steps, scripted_scheduler, steering, watch_widths
 from tests.scripted import make_model
-from tools.choice import Demand
-from tools.grammar.turn import turn_grammar
 
 
 @pytest.fixture
@@ -31,26 +25,6 @@ def folder(tmp_path):
 @pytest.fixture
 def scheduler(folder):
     return scripted_scheduler(folder)
-
-
-def watch_widths(scheduler):
-    """A list that gets the number of drafted tokens in each step."""
-    widths, model = [], scheduler.loaded.model
-    forward = model.forward
-
-    def watched(input_ids, params):
-        widths.append(input_ids.shape[1] - 1)
-        return forward(input_ids, params)
-
-    model.forward = watched
-    return widths
-
-
-def steering(schema=None, budget=None, opening="fresh"):
-    dialect = corpus.dialect("envelope")
-    grammar = turn_grammar(dialect.format, dialect.syntax, Demand([], answer=schema), parallel=True)
-    expectation = Expectation(dialect.format, dialect.syntax, Opening(opening), {}, "answer" if schema else "nothing")
-    return Steering(expectation, grammar, budget)
 
 
 class TestRealWeights:

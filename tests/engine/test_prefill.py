@@ -1,12 +1,10 @@
 """Prompts that are read into the prefix cache while the engine is idle."""
 
-import random
-
 import pytest
 
 from app.engine.protocol import Prefill
 from tests.engine.driver import running, task
-from tests.engine.stepped import run, scripted_scheduler
+from tests.engine.stepped import cached, drain, noise, run, scripted_scheduler
 from tests.scripted import WORKER, Script, make_model
 
 CONTEXT = 4096
@@ -20,21 +18,6 @@ def folder(tmp_path):
 @pytest.fixture
 def scheduler(folder):
     return scripted_scheduler(folder, cache_size=CONTEXT)
-
-
-def noise(seed, length):
-    return random.Random(seed).choices(range(58), k=length)
-
-
-def drain(scheduler):
-    while scheduler.has_work:
-        assert scheduler.step() == []
-
-
-def cached(scheduler, prompt, **options):
-    result = run(scheduler, task([*prompt, 60, 61], max_tokens=1, **options))
-    assert result.ending == "stop"
-    return result.cached
 
 
 def test_a_prompt_sent_ahead_is_cached_and_is_no_job(folder):

@@ -18,8 +18,13 @@ Hello world! One, two, three, four. What do we know? Nothing more than reasoning
 """
 
 
-def make_model(folder, template, added_tokens=(), special_tokens=(), stop_tokens=("<|im_end|>",), context=8192):
-    """`added_tokens` are single tokens but not special. Stop tokens are special, and the first is the EOS."""
+def make_model(
+    folder, template, added_tokens=(), special_tokens=(), stop_tokens=("<|im_end|>",), context=8192, state=None
+):
+    """`added_tokens` are single tokens but not special. Stop tokens are special, and the first is the EOS.
+
+    A `state` of "linear" or "window" makes the model recurrent.
+    """
     tokenizer = _train()
     special = dict.fromkeys([*stop_tokens, *special_tokens])
     tokenizer.add_special_tokens([AddedToken(text, normalized=False) for text in special])
@@ -31,6 +36,7 @@ def make_model(folder, template, added_tokens=(), special_tokens=(), stop_tokens
             "vocab_size": tokenizer.get_vocab_size(),
             "max_position_embeddings": context,
             "eos_token_id": stop_ids[0],
+            "scripted_state": state,
         },
         "generation_config.json": {"eos_token_id": stop_ids},
         "tokenizer_config.json": {"chat_template": template, "eos_token": stop_tokens[0]},

@@ -8,6 +8,7 @@ from app.engine.cpu.paged import AnyConfig, PagedModel, Pages, rows_of
 from app.engine.scheduler import Scheduler
 from app.engine.sizing import Footprint, choose_sizes
 from tests.scripted.script import Script
+from tests.scripted.states import STATES
 
 # Far enough apart that sampling at temperature 2 follows the script, and a logit bias of 100 overrules it.
 SCRIPTED_LOGIT = 90.0
@@ -54,13 +55,41 @@ class ScriptedModel(PagedModel):
         return logits
 
 
+class RecurrentScriptedModel(ScriptedModel):
+    """Also keeps a state for each job, and raises unless it is that of the tokens in the job's pages."""
+
+    def __init__(self, config, state):
+        super().__init__(config)
+        self.caps["recurrent_states"] = True
+        self.recurrent_state_cls = state
+        self.slots = {}
+
+    def prefill(self, input_ids, params):
+        self.advance(input_ids, params)
+        super().prefill(input_ids, params)
+
+    def forward(self, input_ids, params):
+        self.advance(input_ids, params)
+        return super().forward(input_ids, params)
+
+    def advance(self, input_ids, params):
+        from exllamav3.cache.recurrent_util import advance_recurrent_states  # only once the shim is in place
+
+        cached = self.pages.tensors[0].flatten()
+        for state, row, tokens in zip(params["recurrent_states"], rows_of(input_ids, params), input_ids, strict=True):
+            state.take_in(cached[row.slots][: row.start], tokens)
+        advance_recurrent_states(input_ids, params, self)
+
+
 class ScriptedScheduler(Scheduler):
     """Gives each job its rule, and records what the engine was asked to do."""
 
     def __init__(self, folder, settings):
         self.script = Script(folder)
         self.batch = 0
-        model = ScriptedModel(AnyConfig(folder))
+        config = AnyConfig(folder)
+        state = config.config_dict.get("scripted_state")
+        model = RecurrentScriptedModel(config, STATES[state]) if state else ScriptedModel(config)
         model.scheduler = self
         sizes = choose_sizes(settings, model.config.max_position_embeddings, Footprint(page=1), 1 << 30)
         super().__init__(model.attach(Pages(sizes.allocated, [()], torch.long), sizes, settings.drafting))

@@ -80,18 +80,11 @@ class PagedModel(Model):
     def attach(self, pages: Pages, sizes: Sizes, drafting: bool = True) -> Loaded:
         self.pages = pages
         self.output_device = torch.device("cpu")
-        cache = Cache(self, max_num_tokens=sizes.allocated)
+        draft = longest_draft(self) if drafting else 0
+        cache = Cache(self, max_num_tokens=sizes.allocated, max_batch_size=sizes.batch, max_history=draft)
         cache.layers[0, 0] = pages
         cache.initialized = True
-        return Loaded(
-            self,
-            cache,
-            Tokenizer.from_config(self.config),
-            "CPU",
-            sizes,
-            CHUNK_SIZE,
-            longest_draft(self) if drafting else 0,
-        )
+        return Loaded(self, cache, Tokenizer.from_config(self.config), "CPU", sizes, CHUNK_SIZE, draft)
 
     def prefill(self, input_ids: Tensor, params: dict[str, Any]) -> None:
         self.compute(input_ids, rows_of(input_ids, params), keep=1)
