@@ -57,6 +57,7 @@ class DraftingGenerator(Generator):
             tokenizer=loaded.tokenizer,
             max_batch_size=loaded.sizes.batch,
             max_chunk_size=loaded.chunk_size,
+            recurrent_cache_size=loaded.checkpoint_memory,
         )
         self._pace = self.prefill_cooldown, self.shared_chunk_size
         self.longest_draft = loaded.longest_draft

@@ -6,6 +6,8 @@ from exllamav3 import Cache, Model, Tokenizer
 
 from app.engine.sizing import Sizes
 
+CHECKPOINT_MEMORY = 4 << 30  # bytes of RAM for the states from which a recurrent model can resume
+
 
 @dataclass(frozen=True)
 class Loaded:
@@ -16,3 +18,4 @@ class Loaded:
     sizes: Sizes
     chunk_size: int  # prompt tokens in one forward pass
     longest_draft: int  # 0: no drafting
+    checkpoint_memory: int = CHECKPOINT_MEMORY

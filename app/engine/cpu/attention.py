@@ -13,6 +13,7 @@ from app.engine.cpu.paged import Row
 class Batch:
     rows: list[Row]
     next_store: Callable[[Tensor], Tensor]  # the cache tensor for the keys or values that a layer brings
+    keep: int  # how many of the last positions get logits; all but the first of them may be taken back
 
 
 def paged_attention(

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +12,14 @@ import transformers
 from exllamav3.util.memory import host_memory_available
 from torch import Tensor
 
+from app.engine.cpu import delta
 from app.engine.cpu.attention import Batch, paged_attention
 from app.engine.cpu.packing import pack_linear_layers
 from app.engine.cpu.paged import AnyConfig, PagedModel, Pages, Row
+from app.engine.cpu.states import LinearState
+from app.engine.drafting import longest_draft
 from app.engine.errors import EngineError
-from app.engine.loaded import Loaded
+from app.engine.loaded import CHECKPOINT_MEMORY, Loaded
 from app.engine.sizing import PAGE, Footprint, choose_sizes
 from config.settings import EngineSettings
 
@@ -28,14 +32,18 @@ class TransformersModel(PagedModel):
     def __init__(self, config: AnyConfig, network: torch.nn.Module) -> None:
         super().__init__(config)
         self._network = network
+        if any(isinstance(module, delta.DeltaNet) for module in network.modules()):
+            self.caps["recurrent_states"] = True
+            self.recurrent_state_cls = LinearState
 
     def compute(self, input_ids: Tensor, rows: list[Row], keep: int) -> Tensor:
         stores = iter(self.pages.tensors)
         return self._run(input_ids, rows, keep, lambda new: next(stores))
 
     @torch.inference_mode()
-    def probe(self) -> list[torch.Size]:
-        """Learn the shapes in which a token is cached, and check that the model keeps no other state."""
+    def probe(self) -> tuple[list[torch.Size], int]:
+        """Learn the shapes in which a token is cached and the bytes of a job's linear attention, and check that
+        the model keeps no other state."""
         tokens = torch.arange(4)[None] + self.config.vocab_size // 2
         stores: list[Tensor] = []
 
@@ -43,12 +51,14 @@ class TransformersModel(PagedModel):
             stores.append(new.new_empty(1, PAGE, *new.shape[2:]))
             return stores[-1]
 
-        at_once = self._run(tokens, [Row.locate([0], 0, 4)], 1, new_store)
+        state = LinearState()
+        at_once = self._run(tokens, [Row.locate([0], 0, 4, state)], 2, new_store)[:, 1:]
+        state.rewind(1)
         filled = iter(stores)
-        from_cache = self._run(tokens[:, 3:], [Row.locate([0], 3, 4)], 1, lambda new: next(filled))
+        from_cache = self._run(tokens[:, 3:], [Row.locate([0], 3, 4, state)], 1, lambda new: next(filled))
         if not stores or (at_once - from_cache).abs().max() > 1e-3 * at_once.abs().max():
             raise _needs_gpu(self.config, "keeps state outside its attention layers")
-        return [store.shape[2:] for store in stores]
+        return [store.shape[2:] for store in stores], state.checkpoint_size
 
     def _run(self, input_ids: Tensor, rows: list[Row], keep: int, next_store: Callable[[Tensor], Tensor]) -> Tensor:
         logits: Tensor = self._network(
@@ -56,8 +66,11 @@ class TransformersModel(PagedModel):
             position_ids=torch.stack([torch.arange(row.start, row.end) for row in rows]),
             use_cache=False,
             logits_to_keep=keep,
-            paged_batch=Batch(rows, next_store),
+            paged_batch=Batch(rows, next_store, keep),
         ).logits
+        for row in rows:
+            if row.state:
+                row.state.position = row.end
         return logits
 
 
@@ -75,12 +88,16 @@ def load_model(folder: Path, settings: EngineSettings) -> Loaded:
     network = _load_network(config)
     pack_linear_layers(network)
     model = TransformersModel(config, network)
-    shapes = model.probe()
-    footprint = Footprint(page=PAGE * DTYPE.itemsize * sum(shape.numel() for shape in shapes))
+    shapes, state_bytes = model.probe()
+    states = 2 + (longest_draft(model) if settings.drafting else 0)  # a checkpoint, and one for each token of a step
+    footprint = Footprint(
+        page=PAGE * DTYPE.itemsize * sum(shape.numel() for shape in shapes), slot=states * state_bytes
+    )
     described = network.config.get_text_config()
     context: int = getattr(described, "max_position_embeddings", None) or config.max_position_embeddings
     sizes = choose_sizes(settings, context, footprint, memory // 2)  # the machine has other work too
-    return model.attach(Pages(sizes.allocated, shapes, DTYPE), sizes, settings.drafting)
+    loaded = model.attach(Pages(sizes.allocated, shapes, DTYPE), sizes, settings.drafting)
+    return replace(loaded, checkpoint_memory=min(CHECKPOINT_MEMORY, memory // 4))
 
 
 def _memory_beside_weights(config: AnyConfig) -> int:
@@ -108,7 +125,9 @@ def _load_network(config: AnyConfig) -> Any:
             "Ponder never runs code that comes with a model."
         )
     described = transformers.AutoConfig.from_pretrained(config.directory, **own_files)
-    if others := set(getattr(described.get_text_config(), "layer_types", None) or ()) - LAYER_TYPES:
+    text = described.get_text_config()
+    known = LAYER_TYPES | ({"linear_attention"} if text.model_type in delta.MODEL_TYPES else set())
+    if others := set(getattr(text, "layer_types", None) or ()) - known:
         raise _needs_gpu(config, f"has {' and '.join(sorted(others))} layers")
     network, report = transformers.AutoModelForCausalLM.from_pretrained(
         config.directory,
@@ -120,8 +139,11 @@ def _load_network(config: AnyConfig) -> Any:
     )
     if missing := sorted(report["missing_keys"]):  # transformers would go on with random ones
         raise EngineError(f"{config.directory} lacks {len(missing)} of the weights, such as {missing[0]}.")
+    delta.replace_linear_attention(network)
     return network
 
 
 def _needs_gpu(config: AnyConfig, because: str) -> EngineError:
-    return EngineError(f"{config.architecture} {because}, so it needs a GPU. The CPU runs attention only.")
+    return EngineError(
+        f"{config.architecture} {because}, so it needs a GPU. The CPU runs attention models and Qwen3.5."
+    )

@@ -28,5 +28,5 @@ def pack_linear_layers(network: nn.Module) -> None:
         return
     linear = [name for name, module in network.named_modules() if type(module) is nn.Linear]
     for name in linear:  # by name, so that each layer's memory is freed before the next is copied
-        if name.endswith(("_proj", "lm_head")):
+        if name.endswith(("_proj", "in_proj_qkv", "in_proj_z", "lm_head")):
             network.set_submodule(name, PackedLinear(cast(nn.Linear, network.get_submodule(name))))

@@ -10,6 +10,7 @@ import torch
 from exllamav3 import Cache, Config, Model, Tokenizer
 from torch import Tensor
 
+from app.engine.cpu.states import LinearState
 from app.engine.drafting import longest_draft
 from app.engine.loaded import Loaded
 from app.engine.sizing import PAGE, Sizes
@@ -34,14 +35,15 @@ class Row:
     start: int
     end: int
     slots: slice | Tensor  # where positions 0 to `end` lie, in a cache tensor flattened over its pages
+    state: LinearState | None
 
     @classmethod
-    def locate(cls, table: list[int], start: int, end: int) -> Self:
+    def locate(cls, table: list[int], start: int, end: int, state: LinearState | None = None) -> Self:
         pages = table[: -(-end // PAGE)]
         if pages == list(range(pages[0], pages[0] + len(pages))):  # then reading them needs no copy
-            return cls(pages, start, end, slice(pages[0] * PAGE, pages[0] * PAGE + end))
+            return cls(pages, start, end, slice(pages[0] * PAGE, pages[0] * PAGE + end), state)
         slots = torch.tensor(pages)[:, None] * PAGE + torch.arange(PAGE)
-        return cls(pages, start, end, slots.flatten()[:end])
+        return cls(pages, start, end, slots.flatten()[:end], state)
 
     def extend(self, store: Tensor, new: Tensor) -> Tensor:
         """Write the new positions into `store`, and return all of the sequence's."""
@@ -98,4 +100,8 @@ class PagedModel(Model):
 
 def rows_of(input_ids: Tensor, params: dict[str, Any]) -> list[Row]:
     tables, starts = params["block_table"].tolist(), params["cache_seqlens"].tolist()
-    return [Row.locate(table, start, start + input_ids.shape[1]) for table, start in zip(tables, starts, strict=True)]
+    states = params["recurrent_states"] or [None] * len(starts)
+    return [
+        Row.locate(table, start, start + input_ids.shape[1], state)
+        for table, start, state in zip(tables, starts, states, strict=True)
+    ]
