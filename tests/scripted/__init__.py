@@ -3,6 +3,8 @@
 folder = make_model(tmp_path, template, added_tokens=["<think>", "</think>"])
 engine = await Engine.start(folder, EngineSettings(), worker=WORKER)
 Script(folder).say("<think>Hm.</think>Four.", when="2 + 2")
+
+With `state="linear"` or `state="window"`, the generator takes it for a recurrent model.
 """
 
 from tests.scripted.folder import make_model
