@@ -1,6 +1,7 @@
-"""Messages on a pipe: each is msgpack, after its length in four bytes."""
+"""Messages on a pipe: each is msgpack, after its length in four bytes. An array of tokens goes as its bytes."""
 
 import struct
+from array import array
 from collections.abc import Iterator
 from typing import Any, Generic, TypeVar
 
@@ -9,7 +10,7 @@ from msgspec import Struct, msgpack
 Message = TypeVar("Message")
 
 _LENGTH = struct.Struct("<I")
-_encode = msgpack.Encoder().encode
+_encode = msgpack.Encoder(enc_hook=array.tobytes).encode
 
 
 def frame(message: Struct) -> bytes:
@@ -21,7 +22,7 @@ class FrameReader(Generic[Message]):
     """Turns bytes, however the pipe has cut them, back into messages."""
 
     def __init__(self, message_type: Any) -> None:
-        self._decode = msgpack.Decoder(message_type).decode
+        self._decode = msgpack.Decoder(message_type, dec_hook=lambda _, tokens: array("i", tokens)).decode
         self._buffer = bytearray()
 
     def feed(self, data: bytes) -> Iterator[Message]:

@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from app.dialect.reader import Expectation
+from app.prompt.vocabulary import Tokens
 from config.settings import EngineSettings, Sampling
 
 Ending = Literal["stop", "length", "error"]
@@ -40,7 +41,7 @@ class Steering(Struct, frozen=True):
 class Task(Struct, frozen=True, kw_only=True):
     """One generation. The prompt and `max_tokens` together fit the context."""
 
-    prompt: list[int]
+    prompt: Tokens
     max_tokens: int
     sampling: Sampling  # every option is set
     stop_tokens: tuple[int, ...] = ()  # beside the model's own

@@ -1,7 +1,7 @@
 """Drives ExLlamaV3's generator: admits and cancels jobs between steps, and outlives a step that fails."""
 
 import logging
-from array import array
+from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
 from pathlib import Path
@@ -108,7 +108,7 @@ class Scheduler:
                 del self._compiling[number]
                 self.admit(number, task, grammar)
 
-    def _checked(self, prompt: list[int], max_tokens: int) -> NDArray[np.int64]:
+    def _checked(self, prompt: Sequence[int], max_tokens: int) -> NDArray[np.int64]:
         """ExLlamaV3 checks neither of these, and an unknown token can take the CUDA context down with it."""
         if len(prompt) + max_tokens > self.ready.context_size:
             raise EngineError(
@@ -117,7 +117,7 @@ class Scheduler:
             )
         if not prompt:
             raise EngineError("The prompt is empty.")
-        tokens = np.frombuffer(array("q", prompt), np.int64)  # torch takes several times as long
+        tokens = np.asarray(prompt, np.int64)
         if tokens.min() < 0 or tokens.max() >= self.loaded.model.config.vocab_size:
             raise EngineError("The prompt holds a token that is not in the model's vocabulary.")
         return tokens

@@ -18,7 +18,7 @@ from msgspec import Struct
 
 from app.dialect.reader import Expectation, Reader
 from app.prompt.shield import Shield, trie
-from app.prompt.vocabulary import Vocabulary
+from app.prompt.vocabulary import Tokens, Vocabulary
 from responses.pieces import Arguments, Call, Close, Piece, merged
 
 # Sizes are in tokens. An entry is charged for its bookkeeping too, so that short ones are bounded in number.
@@ -30,7 +30,7 @@ _ALTERNATIVES = 16  # answers remembered for one place
 class Encoded(Struct, frozen=True):
     """`tail` is the text since the last stop token, which `place` stands for with all before it."""
 
-    ids: list[int]
+    ids: Tokens
     place: int
     tail: str
     tail_start: int  # in the ids
@@ -39,7 +39,7 @@ class Encoded(Struct, frozen=True):
 @dataclass
 class _Written:
     tail: str
-    ids: "array[int]"  # of the tail, and then of the turn
+    ids: Tokens  # of the tail, and then of the turn
     text: str
     expectation: Expectation
     verdicts: dict[int, bool] = field(default_factory=dict)
@@ -55,7 +55,7 @@ class Encoder:
         self._stop = re.compile(trie(stops))
         self._lock = Lock()
         self._written: LRUCache[int, list[_Written]] = LRUCache(_REMEMBERED_TOKENS, _size)
-        stretches: LRUCache[object, array[int]] = LRUCache(_CACHED_TOKENS, lambda ids: len(ids) + _STRETCH_OVERHEAD)
+        stretches: LRUCache[object, Tokens] = LRUCache(_CACHED_TOKENS, lambda ids: len(ids) + _STRETCH_OVERHEAD)
         self._stretch = cached(stretches, key=lambda *key: key, lock=Lock())(self._encode_stretch)
 
     def encode(self, owner: str, prompt: str) -> Encoded:
@@ -67,12 +67,12 @@ class Encoder:
             ids += self._fresh(owner, text) if own is None else own
             place = hash((place, text))
         tail, tail_start = prompt[starts[-1] :], len(ids)
-        return Encoded((ids + self._fresh(owner, tail)).tolist(), place, tail, tail_start)
+        return Encoded(ids + self._fresh(owner, tail), place, tail, tail_start)
 
     def remember(self, prompt: Encoded, expectation: Expectation, tokens: Sequence[int]) -> None:
         """`tokens` are a whole turn that the model wrote in answer to the prompt."""
         text = b"".join(map(self._vocabulary.bytes_of, tokens)).decode(errors="replace")
-        ids = array("i", [*prompt.ids[prompt.tail_start :], *tokens])
+        ids = prompt.ids[prompt.tail_start :] + array("i", tokens)
         with self._lock:
             alternatives = [
                 _Written(prompt.tail, ids, text, expectation.untyped()),
@@ -82,7 +82,7 @@ class Encoder:
                 alternatives.pop()
             self._written[prompt.place] = alternatives
 
-    def _own_ids(self, place: int, text: str) -> "array[int] | None":
+    def _own_ids(self, place: int, text: str) -> Tokens | None:
         with self._lock:
             alternatives = self._written.get(place, [])
         for written in alternatives:
@@ -95,13 +95,13 @@ class Encoder:
                     return written.ids
         return None
 
-    def _fresh(self, owner: str, text: str) -> "array[int]":
+    def _fresh(self, owner: str, text: str) -> Tokens:
         ids = array("i")
         for stretch, eater in self._vocabulary.stretches(text):
             ids += self._stretch(owner, stretch, eater)
         return ids
 
-    def _encode_stretch(self, owner: str, stretch: str, eater: str) -> "array[int]":
+    def _encode_stretch(self, owner: str, stretch: str, eater: str) -> Tokens:
         """The owner is only part of the key, or a quick answer would tell of another's prompts."""
         return array("i", self._vocabulary.encode_stretch(stretch, eater, self._shield.reveal))
 

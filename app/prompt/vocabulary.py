@@ -2,14 +2,22 @@
 
 import re
 import secrets
+from array import array
 from collections.abc import Callable, Iterator
 from functools import cache, cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tokenizers import AddedToken, Tokenizer
 
 from app.prompt.shield import ESCAPE, trie
 from config.errors import ConfigError
+
+# A long prompt is copied several times on its way, and a list would take milliseconds each time.
+if TYPE_CHECKING:
+    Tokens = array[int]
+else:
+    Tokens = array
 
 _ANCHOR = f"<{secrets.token_hex(16)}>"  # no text holds it
 _SPACE = "▁"  # SentencePiece's

@@ -9,6 +9,7 @@ import asyncio
 import contextlib
 from collections.abc import Sequence
 
+from app.prompt.vocabulary import Tokens
 from app.turn.plan import Plan
 from responses.errors import ApiError
 from responses.items import FunctionCallOutput, Item, Message, ToolCall
@@ -23,14 +24,14 @@ class Anticipation:
         self._timer: asyncio.TimerHandle | None = None
         self._task: asyncio.Task[None] | None = None
 
-    def after(self, plan: Plan, tokens: Sequence[int], output: Sequence[Item]) -> None:
+    def after(self, plan: Plan, tokens: Tokens, output: Sequence[Item]) -> None:
         if self._timer:
             self._timer.cancel()
         keeps_loop = plan.model.profile.dialect.manners.thought_fields
         if not (keeps_loop and any(isinstance(item, ToolCall) for item in output)):
             self._timer = asyncio.get_running_loop().call_later(PAUSE_SECONDS, self._start, plan, tokens, output)
 
-    def _start(self, plan: Plan, tokens: Sequence[int], output: Sequence[Item]) -> None:
+    def _start(self, plan: Plan, tokens: Tokens, output: Sequence[Item]) -> None:
         async def prefill() -> None:
             with contextlib.suppress(ApiError):  # the template will say so again, to whoever asks
                 if ids := await asyncio.to_thread(_rewritten, plan, tokens, output):
@@ -39,7 +40,7 @@ class Anticipation:
         self._timer, self._task = None, asyncio.create_task(prefill())
 
 
-def _rewritten(plan: Plan, tokens: Sequence[int], output: Sequence[Item]) -> list[int]:
+def _rewritten(plan: Plan, tokens: Tokens, output: Sequence[Item]) -> list[int]:
     """The next prompt up to its new words, unless the cache has nearly all of it."""
     profile = plan.model.profile
     results: list[Item] = [FunctionCallOutput(item.call_id, _NEXT) for item in output if isinstance(item, ToolCall)]
@@ -47,5 +48,5 @@ def _rewritten(plan: Plan, tokens: Sequence[int], output: Sequence[Item]) -> lis
     prompt = profile.prompter.build(plan.request, [*plan.items, *output, *following], plan.toolbox)
     ids = profile.encoder.encode(plan.owner, prompt.text.rpartition(_NEXT)[0]).ids
     shared = max(len(ids) - _WORTHWHILE, 0)
-    is_cached = ids[:shared] == [*plan.task.prompt, *tokens][:shared]
-    return [] if is_cached or len(ids) >= plan.model.engine.ready.context_size else ids
+    is_cached = ids[:shared] == (plan.task.prompt + tokens)[:shared]
+    return [] if is_cached or len(ids) >= plan.model.engine.ready.context_size else ids.tolist()

@@ -2,6 +2,7 @@
 
 import codecs
 import json
+from array import array
 from collections.abc import Iterator
 
 from msgspec import structs
@@ -22,7 +23,7 @@ from tools.syntax import Invocation
 class Output:
     def __init__(self, plan: Plan) -> None:
         profile = plan.model.profile
-        self.tokens: list[int] = []
+        self.tokens = array("i")
         self.shaper = Shaper(plan)
         self._plan = plan
         self._reader = Reader(plan.expectation)
@@ -75,7 +76,7 @@ class Output:
             return pieces, None
         closer = self._vocabulary.encode_continuation(closing) if closing else []
         closer = closer[: task.max_tokens - len(self.tokens)]
-        self.tokens += closer
+        self.tokens.extend(closer)
         self._reasoning_tokens += len(closer)
         expectation = structs.replace(self._plan.expectation.untyped(), opening=Opening("answering"))
         steering = Steering(expectation, self._plan.grammar(), 0, reader.splitter.since_closing, insist=True)

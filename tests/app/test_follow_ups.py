@@ -87,7 +87,7 @@ class Conversation:
         builder.complete(Usage.count(0, 0, 0, 0))
         self.encoder.remember(self.encoded, expectation, tokens)
         self.items += builder.response.output
-        self.cached = self.encoded.ids + tokens
+        self.cached = [*self.encoded.ids, *tokens]
         return builder.response.output[-1]
 
 
@@ -144,7 +144,7 @@ def test_the_cache_of_text_changes_no_ids(server, script):
     words = ["<|im_end|>", "<|im_start|>", "<think>", "the", " weather", "\n", "é", "<"]
     for _ in range(300):
         text = "".join(chance.choices(words, k=chance.randint(1, 9)))
-        assert profile.encoder.encode("", text).ids == script.encode(text)
+        assert profile.encoder.encode("", text).ids.tolist() == script.encode(text)
 
 
 def test_the_rewritten_history_is_read_into_the_cache_during_a_pause(server, script):

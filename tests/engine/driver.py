@@ -1,6 +1,7 @@
 """Lets synchronous tests use an `Engine`."""
 
 import asyncio
+from array import array
 from contextlib import contextmanager
 
 from app.engine.client import Engine
@@ -11,7 +12,7 @@ from config.settings import EngineSettings, Sampling
 def task(prompt, max_tokens=2000, temperature=0, **options):
     sampling = {name: options.pop(name) for name in Sampling.__struct_fields__ if name in options}
     return Task(
-        prompt=prompt,
+        prompt=array("i", prompt),
         max_tokens=max_tokens,
         sampling=Sampling(temperature=temperature, **sampling),
         **options,

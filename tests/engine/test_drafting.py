@@ -50,7 +50,7 @@ class TestRealWeights:
         for each, slow, fast in zip(tasks, plain, drafted, strict=True):
             assert len(fast) < len(slow) == 560
             assert merge(fast).tokens == merge(slow).tokens
-            model.check(each.prompt, merge(fast), 1e-3)
+            model.check(list(each.prompt), merge(fast), 1e-3)
 
     def test_rejected_drafts_leave_nothing_in_the_cache(self, model):
         scheduler = Scheduler(loader.load_model(model.folder, EngineSettings()))

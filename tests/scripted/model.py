@@ -97,16 +97,16 @@ class ScriptedScheduler(Scheduler):
     def admit(self, number, task, grammar):
         if self.idle:
             self.batch = 0
-        self.script.record("prompts", task.prompt)
+        self.script.record("prompts", list(task.prompt))
         super().admit(number, task, grammar)
         if job := self._jobs.get(number):
-            job.rule = self.script.rule_for(task.prompt)
+            job.rule = self.script.rule_for(list(task.prompt))
 
     def cancel(self, number):
         job = self._jobs.get(number)
         super().cancel(number)
         if job:
-            self.script.record("cancelled", job.task.prompt)
+            self.script.record("cancelled", list(job.task.prompt))
 
     def step(self):
         # A draft could carry a job past the token at which it is to fail.
