@@ -8,6 +8,7 @@ import logging
 import os
 import socket
 import sys
+from functools import partial
 
 import uvicorn
 from rich.console import Console
@@ -18,6 +19,7 @@ from app.http.access import Access, is_loopback
 from app.http.application import http_server
 from app.models.locate import Source
 from app.models.model import Model, Profile
+from app.models.recovery import keep_running
 from app.store.home import Home
 from app.store.store import Store
 from app.turn.service import Service
@@ -58,19 +60,23 @@ async def _run(
     source: Source, profile: Profile, listener: socket.socket, store: Store, access: Access, worker: str
 ) -> None:
     console = Console(highlight=False, markup=False, soft_wrap=True)
+    start = partial(Engine.start, source.path, source.settings.engine, worker)
     try:
         with console.status(f"Loading {source.name}"):
-            engine = await Engine.start(source.path, source.settings.engine, worker)
+            model = Model(profile, await start())
     except EngineError as error:
         raise ConfigError(error.reason) from None
+    recovery = asyncio.create_task(keep_running(model, start))
     try:
-        service = Service(Model(profile, engine), store)
+        service = Service(model, store)
         gc.freeze()  # or each full collection would walk all that the libraries have made, for tens of ms
         sys.setswitchinterval(0.0005)  # a thread that renders a long prompt must let the streams through
-        console.print(_greeting(service.model, listener, access))
+        console.print(_greeting(model, listener, access))
         await http_server(service, access).serve([listener])
     finally:
-        await engine.close()
+        recovery.cancel()
+        await asyncio.wait([recovery])
+        await model.engine.close()
         store.close()
 
 

@@ -140,6 +140,11 @@ class Engine(asyncio.SubprocessProtocol):
         """Have a prompt that is likely to come cached by then, if that costs no job time and no cached page."""
         self._send(Prefill(prompt, cache_salt))
 
+    async def death(self) -> str:
+        """Wait for the process to end, and say why it did."""
+        await self._exited.wait()
+        return self._obituary()
+
     async def close(self) -> None:
         """End the process, and with it every job that is still running."""
         self._stdin.close()

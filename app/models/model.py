@@ -56,7 +56,7 @@ class Profile:
         )
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Model:
     profile: Profile
-    engine: Engine
+    engine: Engine  # replaced if it dies
