@@ -20,6 +20,13 @@ class ApiError(Exception):
         self.problem = Problem(self.type, code or self.code, message, param)
 
 
+class Unexpected(ApiError):
+    """Stands for an exception whose own message is not for clients."""
+
+    def __init__(self) -> None:
+        super().__init__("The server failed. Its log has the cause.")
+
+
 class InvalidRequest(ApiError):
     status = 400
     type = "invalid_request_error"

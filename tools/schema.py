@@ -23,7 +23,7 @@ def argument_types(parameters: Schema, *path: str) -> Types:
     schemas: list[Any] = [parameters]
     for key in path:
         options = [option for schema in schemas for option in alternatives(schema, parameters)]
-        declared = [o["properties"][key] for o in options if key in _mapping(o.get("properties"))]
+        declared = [o["properties"][key] for o in options if key in as_object(o.get("properties"))]
         schemas = declared or [o.get("items", o.get("additionalProperties")) for o in options]
     return frozenset().union(*(value_types(schema, parameters) for schema in schemas)) or ANY
 
@@ -46,11 +46,11 @@ def spelt_out(parameters: Schema) -> Schema:
     """The parameters with the keys that templates take for granted, and with one type to each property."""
 
     def spell(schema: Any) -> Schema:
-        types, own = value_types(schema, parameters), _mapping(schema)
+        types, own = value_types(schema, parameters), as_object(schema)
         kind = "string" if "string" in types else min(types - {"null"}, default="null")
         return {"description": "", **own, "type": own["type"] if isinstance(own.get("type"), str) else kind}
 
-    properties = {key: spell(schema) for key, schema in _mapping(parameters.get("properties")).items()}
+    properties = {key: spell(schema) for key, schema in as_object(parameters.get("properties")).items()}
     return {"type": "object", "required": []} | parameters | {"properties": properties}
 
 
@@ -70,11 +70,11 @@ def alternatives(schema: Any, root: Schema) -> list[Schema]:
 def resolve(reference: str, root: Schema) -> Any:
     target: Any = root
     for step in reference.split("/")[1:]:
-        target = _mapping(target).get(step.replace("~1", "/").replace("~0", "~"))
+        target = as_object(target).get(step.replace("~1", "/").replace("~0", "~"))
     return target
 
 
-def _mapping(value: Any) -> Schema:
+def as_object(value: Any) -> Schema:
     return value if isinstance(value, dict) else {}
 
 

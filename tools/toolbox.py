@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from responses import wire
-from responses.items import CustomToolCall, FunctionCall
+from responses.items import CustomToolCall, FunctionCall, paragraphs
 from responses.pieces import Call
 from responses.tools import CustomTool, FunctionTool, Grammar, HostedTool, NamespaceTool, Schema, Tool
 from tools.values import transcode
@@ -42,7 +42,6 @@ def joined_name(name: str, namespace: object) -> str:
 class Toolbox:
     def __init__(self, tools: Iterable[Tool]) -> None:
         self.functions = {function.name: function for function in _flatten(tools)}
-        self.schemas = {name: function.parameters for name, function in self.functions.items()}
 
     def __bool__(self) -> bool:
         return bool(self.functions)
@@ -79,7 +78,7 @@ def _flatten(tools: Iterable[Tool], namespace: str | None = None, about: str = "
             case FunctionTool():
                 yield Function(
                     joined_name(tool.name, namespace),
-                    _paragraphs(about, tool.description),
+                    paragraphs(about, tool.description),
                     tool.parameters or {"type": "object", "properties": {}},
                     Call(tool.name, namespace),
                     strict=bool(tool.strict),
@@ -89,13 +88,9 @@ def _flatten(tools: Iterable[Tool], namespace: str | None = None, about: str = "
                 rule = f"The input must follow this {grammar.syntax} grammar:\n{grammar.definition}" if grammar else ""
                 yield Function(
                     joined_name(tool.name, namespace),
-                    _paragraphs(about, tool.description, rule),
+                    paragraphs(about, tool.description, rule),
                     _CUSTOM_PARAMETERS,
                     Call(tool.name, namespace, custom=True),
                     grammar=grammar,
                 )
         about = ""  # a namespace is described once, with its first tool
-
-
-def _paragraphs(*texts: str | None) -> str:
-    return "\n\n".join(filter(None, texts))

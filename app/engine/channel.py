@@ -8,9 +8,7 @@ from queue import SimpleQueue
 from typing import NoReturn
 
 from app.engine.frames import FrameReader, frame
-from app.engine.protocol import Cancel, Load, LoadFailed, Prefill, Ready, Start, Step
-
-Command = Load | Start | Cancel | Prefill
+from app.engine.protocol import Command, Report
 
 
 class Channel:
@@ -35,7 +33,7 @@ class Channel:
         for _ in range(self._commands.qsize()):
             yield self._commands.get()
 
-    def send(self, message: Ready | LoadFailed | Step) -> None:
+    def send(self, message: Report) -> None:
         try:
             self._output.write(frame(message))
             self._output.flush()

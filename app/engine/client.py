@@ -11,7 +11,7 @@ from typing import Any, Self, cast
 
 from app.engine.errors import EngineError
 from app.engine.frames import FrameReader, frame
-from app.engine.protocol import Cancel, Load, LoadFailed, Prefill, Progress, Ready, Start, Step, Task
+from app.engine.protocol import Cancel, Command, Load, LoadFailed, Prefill, Progress, Ready, Report, Start, Step, Task
 from config.settings import EngineSettings
 
 __all__ = ["Engine", "EngineError", "Job"]
@@ -87,7 +87,7 @@ class Engine(asyncio.SubprocessProtocol):
     _stdin: asyncio.WriteTransport
 
     def __init__(self) -> None:
-        self._frames = FrameReader[Step | Ready | LoadFailed](Step | Ready | LoadFailed)
+        self._frames = FrameReader[Report](Report)
         self._loaded: asyncio.Future[Ready | LoadFailed] = asyncio.get_running_loop().create_future()
         self._exited = asyncio.Event()
         self._jobs: dict[int, Job] = {}
@@ -181,7 +181,7 @@ class Engine(asyncio.SubprocessProtocol):
         del self._jobs[number]
         self._send(Cancel(number))
 
-    def _send(self, message: Load | Start | Cancel | Prefill) -> None:
+    def _send(self, message: Command) -> None:
         if not self._stdin.is_closing():
             self._stdin.write(frame(message))
 

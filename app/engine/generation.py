@@ -16,7 +16,7 @@ from app.engine.drafter import Drafter
 from app.engine.protocol import Ending, Odds, Progress, Task
 from app.engine.replay import ReplayingJob
 from app.engine.sampling import TaskSampler
-from app.engine.sizing import PAGE
+from app.engine.sizing import PAGE, pages_for
 from app.engine.steering import Steerer
 
 # A job reserves pages for this many tokens at a time, then queues again at the front. Without a limit it
@@ -84,7 +84,7 @@ class Generation(ReplayingJob):
         super().prepare_for_queue(generator, serial_number, rq)
         (sequence,) = self.sequences
         length = len(sequence.input_ids)
-        pages = -(-(length - 1 + max(RESERVED_TOKENS, self.written)) // PAGE)
+        pages = pages_for(length - 1 + max(RESERVED_TOKENS, self.written))
         if pages < len(sequence.page_hashes) + sequence.new_unique_pages:
             self.max_rq_tokens = pages * PAGE - length
             sequence.new_unique_pages = pages - len(sequence.page_hashes)

@@ -10,6 +10,7 @@ from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
+from cachetools import LRUCache
 from llguidance import LLMatcher, LLParserLimits, LLTokenizer, TokenizerWrapper
 from numpy.typing import NDArray
 
@@ -31,7 +32,7 @@ class Masks:
         self.special_token_ids = [vocabulary.size]
         self._tokenizer = LLTokenizer(TokenizerWrapper(self))
         self._thread = ThreadPoolExecutor(2)
-        self._compiled: dict[str, Future[LLMatcher]] = {}  # the least recently used first
+        self._compiled: LRUCache[str, Future[LLMatcher]] = LRUCache(GRAMMARS)
         self.not_running_past = lru_cache(maxsize=256)(self._not_running_past)
 
     def __call__(self, text: str) -> list[int]:
@@ -40,12 +41,9 @@ class Masks:
 
     def compile(self, grammar: str) -> Future[LLMatcher]:
         """The matcher is shared, so a job reads with a copy. A grammar that has failed is tried again."""
-        compiled = self._compiled.pop(grammar, None)
+        compiled = self._compiled.get(grammar)
         if compiled is None or _failed(compiled):
-            compiled = self._thread.submit(self._compile, grammar)
-        self._compiled[grammar] = compiled
-        if len(self._compiled) > GRAMMARS:
-            del self._compiled[next(iter(self._compiled))]
+            self._compiled[grammar] = compiled = self._thread.submit(self._compile, grammar)
         return compiled
 
     def only(self, tokens: Iterable[int]) -> Mask:

@@ -90,3 +90,7 @@ class Step(Struct, tag=True, array_like=False):
     """One step of the generator, for all jobs."""
 
     jobs: list[Progress]
+
+
+Command = Load | Start | Cancel | Prefill
+Report = Ready | LoadFailed | Step

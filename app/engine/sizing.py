@@ -48,7 +48,7 @@ def choose_sizes(
         raise EngineError(
             f"engine.context_size ({context}) is larger than engine.cache_size ({cache}), which must hold it."
         )
-    required = _pages(cache or context or 1)
+    required = pages_for(cache or context or 1)
 
     def room(batch: int, slack: int = 0) -> int:
         return (memory - slack - batch * footprint.slot) // max(footprint.page, 1) - 1
@@ -60,7 +60,7 @@ def choose_sizes(
     batches = (n for n in BATCH_SIZES if n * footprint.slot <= memory // 4)
     batch = next((n for n in batches if not footprint.slot or room(n, slack) >= required), 1)
 
-    wanted = max(CONTEXTS * _pages(context or model_context), 2 * batch)
+    wanted = max(CONTEXTS * pages_for(context or model_context), 2 * batch)
     pages = required if cache else max(min(wanted, room(batch, slack)), required)
     return Sizes(context or min(model_context, cache or pages * PAGE), pages * PAGE, batch)
 
@@ -68,7 +68,7 @@ def choose_sizes(
 def shrink(sizes: Sizes, settings: EngineSettings) -> Sizes:
     """What to try when `sizes` did not fit after all. A size in the settings is never given up."""
     least = settings.cache_size or settings.context_size or SMALL_CACHE
-    cache = _pages(max(sizes.cache * 2 // 3, least)) * PAGE
+    cache = pages_for(max(sizes.cache * 2 // 3, least)) * PAGE
     if cache < sizes.cache:
         return Sizes(min(sizes.context, cache), cache, sizes.batch)
     if sizes.batch > SMALL_BATCH:
@@ -91,5 +91,5 @@ def _too_little_memory(settings: EngineSettings, room: int | None = None) -> Eng
     )
 
 
-def _pages(tokens: int) -> int:
+def pages_for(tokens: int) -> int:
     return -(-tokens // PAGE)

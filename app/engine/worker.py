@@ -9,9 +9,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from app.engine.channel import Channel, Command
+from app.engine.channel import Channel
 from app.engine.errors import EngineError, describe
-from app.engine.protocol import Cancel, Load, LoadFailed, Prefill, Start, Step
+from app.engine.protocol import Cancel, Command, Load, LoadFailed, Prefill, Start, Step
 from config.settings import EngineSettings
 
 if TYPE_CHECKING:

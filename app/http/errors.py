@@ -5,7 +5,7 @@ import logging
 from litestar.exceptions import HTTPException
 
 from app.http.transport import Connection, Reply, json_reply
-from responses.errors import ApiError, InvalidRequest, NotFound
+from responses.errors import ApiError, InvalidRequest, NotFound, Unexpected
 
 log = logging.getLogger(__name__)
 
@@ -28,4 +28,4 @@ def as_api_error(error: Exception) -> ApiError:
             refusal.status = status
             return refusal
     log.error("A request failed", exc_info=error)
-    return ApiError("The server failed. Its log has the cause.")
+    return Unexpected()

@@ -11,8 +11,9 @@ from msgspec import Struct, structs
 
 from app.prompt.shield import BOOKMARK
 from app.prompt.template import Messages, Template
-from app.prompt.turns import Turn, paragraphs
+from app.prompt.turns import Turn, after_system
 from reasoning.format import ReasoningFormat
+from responses.items import paragraphs
 from tools.syntax import Invocation, Syntax, dumps, fill
 
 _BOOKMARKS = re.compile(rf"{BOOKMARK}(\d+){BOOKMARK}")
@@ -78,7 +79,7 @@ class Layout(Struct, frozen=True):
     def _ordered(self, turns: Sequence[Turn]) -> list[Turn]:
         """Only a system message that opens the conversation is moved. Moving a later one would lose the cache."""
         manners = self.manners
-        first = next((i for i, turn in enumerate(turns) if turn.role != "system"), len(turns))
+        first = after_system(turns)
         system, rest = paragraphs(*(turn.text for turn in turns[:first])), list(turns[first:])
         opens_with_user = bool(rest) and rest[0].role == "user"
         if system and (not manners.system or (manners.needs_user and not opens_with_user)):

@@ -11,7 +11,7 @@ from app.prompt.clock import Clock
 from app.prompt.layout import Layout
 from app.prompt.shield import Shield
 from app.prompt.template import Messages, Refused, Template
-from app.prompt.turns import Turn, to_turns
+from app.prompt.turns import Turn, after_system, to_turns
 from config.settings import DEFAULT_BUDGETS, ModelSettings
 from reasoning.format import Opening, Pair
 from reasoning.markers import markers
@@ -74,7 +74,7 @@ class Prompter:
         return Prompt(text, opening, budget, self.shield.reveal(begun.text))
 
     def _render(self, turns: list[Turn], briefs: Iterator[_Brief], notes: list[str], variables: dict[str, Any]) -> str:
-        first = next((i for i, turn in enumerate(turns) if turn.role != "system"), len(turns))
+        first = after_system(turns)
         refusals, now = [], self._clock.time_for(turns) if self._clock else None
         for tools, told in briefs:
             added = [Turn("system", text) for text in (*told, *notes) if text]

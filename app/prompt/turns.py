@@ -24,6 +24,7 @@ from responses.items import (
     Part,
     Reasoning,
     Refusal,
+    paragraphs,
 )
 from tools.syntax import Invocation
 from tools.toolbox import joined_name, replayed_arguments
@@ -47,8 +48,9 @@ class Turn(Struct):
             self.thought = paragraphs(self.thought, thought)
 
 
-def paragraphs(*texts: str | None) -> str:
-    return "\n\n".join(filter(None, texts))
+def after_system(turns: Sequence[Turn]) -> int:
+    """The position that follows the system messages with which a conversation opens."""
+    return next((i for i, turn in enumerate(turns) if turn.role != "system"), len(turns))
 
 
 def to_turns(items: Sequence[Item], format: ReasoningFormat, shield: Shield) -> list[Turn]:

@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
 
 from responses.builder import Builder
-from responses.errors import ApiError
+from responses.errors import ApiError, Unexpected
 from responses.events import Ended, Event
 from responses.response import Response, Usage
 
@@ -61,7 +61,7 @@ class Run:
     def _fail(self, error: Exception) -> None:
         if not isinstance(error, ApiError):
             log.error("A response failed", exc_info=error)
-            error = ApiError("The server failed. Its log has the cause.")
+            error = Unexpected()
         self.builder.fail(self.usage, error.problem)
 
 

@@ -68,3 +68,9 @@ def steering(schema=None, budget=None, opening="fresh"):
     grammar = turn_grammar(dialect.format, dialect.syntax, Demand([], answer=schema), parallel=True)
     expectation = Expectation(dialect.format, dialect.syntax, Opening(opening), {}, "answer" if schema else "nothing")
     return Steering(expectation, grammar, budget)
+
+
+def only(answer):
+    """A schema that this object alone satisfies."""
+    properties = {name: {"const": value} for name, value in answer.items()}
+    return {"type": "object", "properties": properties, "required": list(answer), "additionalProperties": False}

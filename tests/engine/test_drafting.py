@@ -13,7 +13,7 @@ from config.settings import EngineSettings
 from tests.engine.any_device import endless
 from tests.engine.driver import merge, task
 from tests.engine.random_model import RandomModel, prompt_of
-from tests.engine.stepped import run, run_steps, scripted_scheduler, steering, watch_widths
+from tests.engine.stepped import only, run, run_steps, scripted_scheduler, steering, watch_widths
 from tests.scripted import make_model
 
 
@@ -100,13 +100,11 @@ def test_a_draft_past_the_end_of_a_job_is_not_left_in_the_cache(scheduler, lengt
 
 def test_tokens_that_a_grammar_forces_take_no_steps_of_their_own(folder):
     answer = {"a_rather_long_name": "and its only value"}
-    schema = {"type": "object", "properties": {name: {"const": value} for name, value in answer.items()}}
-    schema |= {"required": list(answer), "additionalProperties": False}
     results = []
     for drafting in (False, True):
         scheduler = scripted_scheduler(folder, drafting=drafting)
         scheduler.script.say(json.dumps(answer))
-        results += run_steps(scheduler, task([1], steering=steering(schema)))
+        results += run_steps(scheduler, task([1], steering=steering(only(answer))))
     plain, drafted = results
     assert merge(drafted).tokens == merge(plain).tokens
     assert json.loads(scheduler.script.decode(merge(drafted).tokens)) == answer

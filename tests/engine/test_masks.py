@@ -20,8 +20,9 @@ def masks(tmp_path):
     return Masks(make_model(tmp_path, template=""), [])
 
 
-def test_a_grammar_is_compiled_once_until_others_have_pushed_it_out(masks, monkeypatch):
+def test_a_grammar_is_compiled_once_until_others_have_pushed_it_out(tmp_path, monkeypatch):
     monkeypatch.setattr(module, "GRAMMARS", 2)
+    masks = Masks(make_model(tmp_path, template=""), [])
     first, second = masks.compile(GRAMMAR), masks.compile('start: "a"')
     assert masks.compile(GRAMMAR) is first
     masks.compile('start: "b"')

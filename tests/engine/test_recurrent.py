@@ -8,7 +8,7 @@ import pytest
 from app.engine.protocol import Prefill
 from app.engine.sizing import PAGE
 from tests.engine.driver import merge, running, task
-from tests.engine.stepped import cached, drain, noise, run, run_steps, scripted_scheduler, steering, watch_widths
+from tests.engine.stepped import cached, drain, noise, only, run, run_steps, scripted_scheduler, steering, watch_widths
 from tests.scripted import WORKER, Script, make_model
 
 REPLAYED = 272  # the most that a follow-up may read again
@@ -124,14 +124,12 @@ def test_a_cancelled_job_frees_its_slot_and_leaves_a_checkpoint(scheduler, steps
 
 def test_a_steered_job_writes_the_same_with_drafts_across_a_pages_edge(folder):
     answer = {"a_rather_long_name": "and its only value"}
-    schema = {"type": "object", "properties": {name: {"const": value} for name, value in answer.items()}}
-    schema |= {"required": list(answer), "additionalProperties": False}
     results = []
     for drafting in (False, True):
         scheduler = scripted_scheduler(folder, drafting=drafting)
         thought = scheduler.script.encode("<think>" + "One, two, three, four. " * 40)
         scheduler.script.say(thought)
-        results += run_steps(scheduler, task(thought[:195], 150, steering=steering(schema, budget=50)))
+        results += run_steps(scheduler, task(thought[:195], 150, steering=steering(only(answer), budget=50)))
     plain, drafted = results
     assert (merge(drafted).tokens, merge(drafted).ending) == (merge(plain).tokens, "stop")
     assert json.loads(scheduler.script.decode(merge(drafted).tokens).partition("</think>")[2]) == answer

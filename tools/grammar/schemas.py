@@ -4,7 +4,7 @@ from typing import Any
 
 from responses.tools import Schema
 from tools.grammar.lark import Rules, Unenforceable, matcher
-from tools.schema import resolve
+from tools.schema import as_object, resolve
 
 _DATE = r"[12]\d{3}-((0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)"
 _DATE += r"|(19(0[48]|[2468][048]|[13579][26])|20([02468][048]|[13579][26]))-02-29"
@@ -105,7 +105,7 @@ def variants(schema: Any, root: Any, seen: frozenset[str] = frozenset()) -> list
     """The schema as a choice among simple ones, each with a single `type` or a `const`, and tangled ones."""
     if schema is False:
         return []
-    schema = {key: value for key, value in _object(schema).items() if key not in ("$defs", "definitions")}
+    schema = {key: value for key, value in as_object(schema).items() if key not in ("$defs", "definitions")}
     others = set(schema) - {"type"}
     declared = schema.get("type", list(_TYPES))
     types = declared if isinstance(declared, list) else [declared]
@@ -140,18 +140,14 @@ def _are_disjoint(options: Any, root: Any) -> bool:
     """llguidance can prove it, but does not look behind a reference. So it is shown each option's outline."""
 
     def outline(schema: Any, depth: int) -> Schema:
-        schema = _object(schema)
+        schema = as_object(schema)
         if isinstance(reference := schema.get("$ref"), str):
-            schema = _object(resolve(reference, root))
-        properties = _object(schema.get("properties")) if depth else {}
+            schema = as_object(resolve(reference, root))
+        properties = as_object(schema.get("properties")) if depth else {}
         own = {key: schema[key] for key in ("type", "const", "enum", "required") if key in schema}
         return own | {"properties": {key: outline(value, depth - 1) for key, value in properties.items()}}
 
     return isinstance(options, list) and _compiles({"oneOf": [outline(option, 1) for option in options]})
-
-
-def _object(schema: Any) -> Schema:
-    return schema if isinstance(schema, dict) else {}
 
 
 def _compiles(schema: Schema) -> bool:

@@ -13,7 +13,7 @@ from torch import Tensor
 from app.engine.cpu.states import LinearState
 from app.engine.drafting import longest_draft
 from app.engine.loaded import Loaded
-from app.engine.sizing import PAGE, Sizes
+from app.engine.sizing import PAGE, Sizes, pages_for
 
 # Short enough that other streams, and a cancel, get their turn every second or so.
 CHUNK_SIZE = 512
@@ -39,7 +39,7 @@ class Row:
 
     @classmethod
     def locate(cls, table: list[int], start: int, end: int, state: LinearState | None = None) -> Self:
-        pages = table[: -(-end // PAGE)]
+        pages = table[: pages_for(end)]
         if pages == list(range(pages[0], pages[0] + len(pages))):  # then reading them needs no copy
             return cls(pages, start, end, slice(pages[0] * PAGE, pages[0] * PAGE + end), state)
         slots = torch.tensor(pages)[:, None] * PAGE + torch.arange(PAGE)
