@@ -66,16 +66,20 @@ class Usage(Struct):
     completion_tokens_details: dict[str, int]
 
 
-class Completion(Struct, tag_field="object", tag="chat.completion"):
+class _Heading(Struct, tag_field="object"):
     id: str
     created: int
     model: str
-    choices: Sequence[Choice | ChunkChoice]
+
+
+class Completion(_Heading, tag="chat.completion"):
+    choices: list[Choice]
+    usage: Usage
+
+
+class Chunk(_Heading, tag="chat.completion.chunk"):
+    choices: list[ChunkChoice]
     usage: Usage | UnsetType = UNSET
-
-
-class Chunk(Completion, tag="chat.completion.chunk"):
-    pass
 
 
 def to_completion(responses: Sequence[Response], field: ReasoningField, logprobs: bool) -> Completion:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct, json
 
 from config.settings import Count
-from responses import items, tools, wire
+from responses import items, limits, tools, wire
 from responses.errors import InvalidRequest
 from responses.request import (
     Format,
@@ -132,6 +132,8 @@ def parse_chat_request(body: wire.Json) -> ChatRequest:
         raise InvalidRequest("`functions` is not supported. Use `tools`.", param="functions")
     if body.get("max_tokens") == -1:  # llama.cpp's clients say "no limit" so
         del body["max_tokens"]
+    limits.check_count(body.get("messages"), limits.MOST_ITEMS, "messages")
+    limits.check_count(body.get("tools"), limits.MOST_TOOLS, "tools")
     wire.mend_each(body, "messages")
     wire.mend_each(body, "tools", lambda tool: {"type": "function"} | tool)
     return wire.convert(body, ChatRequest)
@@ -165,10 +167,13 @@ def _json(arguments: str | dict[str, Any] | None) -> str:
 
 def _part(part: items.TextPart | items.Refusal | ImagePart | FilePart) -> items.Part:
     match part:
-        case ImagePart(url):
-            return items.InputImage(url if isinstance(url, str) else url.url)
+        case ImagePart(_Url(url, detail)):
+            return items.InputImage(url, detail or "auto")
+        case ImagePart(str(url)):
+            return items.InputImage(url)
         case FilePart(file):
             return file
+    assert not isinstance(part, ImagePart)
     return part
 
 

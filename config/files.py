@@ -16,6 +16,8 @@ from config.settings import ModelSettings
 Layer = dict[str, Any]
 S = TypeVar("S", bound=ModelSettings)
 
+_PATHS = [("template", "file"), ("engine", "disk_cache_dir")]
+_PATHS_OR_HUB_IDS = [("parameters", "model"), ("engine", "draft_model")]
 _CURLY_QUOTED = "[\u2018\u201c\u201e].*[\u2019\u201d\u201c]"
 
 
@@ -51,12 +53,11 @@ def read_layer(path: Path, kind: type[ModelSettings] = ModelSettings) -> Layer:
 
     layer = {key: value for key, value in (layer or {}).items() if value is not None}  # emptied sections
     settings = convert(layer, kind, str(path))
-    if file_name := settings.template.file:
-        layer["template"]["file"] = str(path.parent / Path(file_name).expanduser())
-    if model := settings.parameters.model:
-        folder = path.parent / Path(model).expanduser()
-        if folder.exists() or model.startswith((".", "~")):
-            layer["parameters"]["model"] = str(folder)
+    for section, key in _PATHS + _PATHS_OR_HUB_IDS:
+        if value := getattr(getattr(settings, section), key):
+            anchored = path.parent / Path(value).expanduser()
+            if (section, key) in _PATHS or anchored.exists() or value.startswith((".", "~")):
+                layer[section][key] = str(anchored)
     return layer
 
 

@@ -29,6 +29,10 @@ def combine(layers: Iterable[Layer]) -> Settings:
     settings = convert(merged, Settings, "The command line")  # the files were checked as they were read
     if settings.backend != "exllamav3":
         raise ConfigError(f"`backend` cannot be {settings.backend!r}: Ponder runs only exllamav3.")
+    if settings.engine.draft_model and settings.engine.mtp:
+        raise ConfigError("`engine.draft_model` and `engine.mtp` exclude each other.")
+    if settings.engine.tensor_parallel and settings.engine.cpu_moe_layers:
+        raise ConfigError("`engine.tensor_parallel` and `engine.cpu_moe_layers` exclude each other.")
     return settings
 
 

@@ -7,12 +7,15 @@ from msgspec import Meta, Struct, field
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 ReasoningEvents = Literal["summary", "text", "spec"]
 ReasoningField = Literal["reasoning_content", "reasoning", "both"]
+LogFormat = Literal["text", "json"]
 
 Marker = Annotated[str, Meta(pattern=r"\S")]
 Count = Annotated[int, Meta(ge=1, lt=2**31)]
 Budget = Annotated[int, Meta(ge=0, lt=2**31)]
 Fraction = Annotated[float, Meta(ge=0, le=1)]
 Penalty = Annotated[float, Meta(ge=-2, le=2)]
+Gigabytes = Annotated[float, Meta(ge=0, le=100_000)]
+Seconds = Annotated[float, Meta(ge=1, le=10**8)]
 
 DEFAULT_BUDGETS: dict[Effort, int | None] = {"minimal": 256, "low": 1024, "medium": 8192}
 
@@ -88,7 +91,17 @@ class EngineSettings(Section, frozen=True):
     context_size: Count | None = None
     cache_size: Count | None = None
     cache_bits: Literal[2, 3, 4, 5, 6, 7, 8, 16] = 16
+    gpu_split: tuple[Gigabytes, ...] = ()
+    tensor_parallel: bool = False
+    cpu_moe_layers: Budget = 0
+    ram_cache_gb: Gigabytes = 0
+    disk_cache_dir: str | None = None
+    disk_cache_gb: Gigabytes = 50
     drafting: bool = True
+    draft_model: str | None = None
+    mtp: bool = False
+    vision: bool = True
+    hang_seconds: Seconds = 180
 
 
 class ModelSettings(Section, frozen=True):
@@ -107,6 +120,12 @@ class ServerSettings(Section, frozen=True):
     port: Annotated[int, Meta(ge=0, le=65535)] = 8080
     retention_days: Annotated[float, Meta(gt=0, le=100_000)] | None = 30
     cors_origins: tuple[str, ...] = ()
+    image_hosts: tuple[str, ...] = ()
+    max_loaded: Count = 1
+    idle_unload_seconds: Seconds | None = None
+    max_requests: Count = 512
+    drain_seconds: Annotated[float, Meta(ge=0, le=10**8)] = 30
+    log_format: LogFormat = "text"
 
 
 class Settings(ModelSettings, frozen=True):

@@ -6,3 +6,5 @@ parameters:
 reasoning:
   prompted: true
   budgets: {minimal: 64}
+template:
+  file: starter.jinja

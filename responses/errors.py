@@ -14,6 +14,7 @@ class ApiError(Exception):
     status = 500
     type = "server_error"
     code = "server_error"
+    retry_after: int | None = None  # seconds
 
     def __init__(self, message: str, *, param: str | None = None, code: str | None = None) -> None:
         super().__init__(message)
@@ -37,6 +38,18 @@ class NotFound(ApiError):
     status = 404
     type = "not_found"
     code = "not_found"
+
+
+class Overloaded(ApiError):
+    status = 429
+    type = "too_many_requests"
+    code = "rate_limit_exceeded"
+    retry_after = 1
+
+
+class Unavailable(ApiError):
+    status = 503
+    code = "model_unavailable"
 
 
 class ContextExceeded(InvalidRequest):

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from config.settings import Budget, Count, Effort, Sampling
-from responses import wire
+from responses import limits, wire
 from responses.errors import InvalidRequest
 from responses.items import Item, ItemReference
 from responses.tools import Schema, Tool, ToolChoice
@@ -146,6 +146,8 @@ def parse_request(body: wire.Json) -> Request:
     for field in ("prompt", "context_management"):
         if body.get(field):
             raise InvalidRequest(f"`{field}` is not supported.", param=field, code="unsupported_parameter")
+    limits.check_count(body.get("input"), limits.MOST_ITEMS, "input")
+    limits.check_count(body.get("tools"), limits.MOST_TOOLS, "tools")
     wire.mend_each(body, "input", typed_item)
     wire.mend_each(body, "tools", _known_tool)
     request = wire.convert(body, Request)

@@ -55,6 +55,14 @@ class ReasoningEcho(Struct, frozen=True):
     summary: str | None
 
 
+class Trace(Struct, frozen=True):
+    """Only for a request whose `include` has `ponder.trace`. It is not stored."""
+
+    prompt: str
+    output: str | None  # none where reasoning is stripped
+    dialect: str
+
+
 class Response(Struct, frozen=True, kw_only=True):
     id: str
     object: Literal["response"] = "response"
@@ -88,6 +96,7 @@ class Response(Struct, frozen=True, kw_only=True):
     metadata: dict[str, Any]
     safety_identifier: str | None
     prompt_cache_key: str | None
+    trace: Trace | UnsetType = UNSET
 
     @classmethod
     def answering(cls, request: Request, model: str, sampling: Sampling) -> Self:

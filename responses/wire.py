@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from responses import limits
 from responses.errors import InvalidRequest
 
 Json = dict[str, Any]
@@ -25,12 +26,16 @@ def loads(data: bytes) -> Any:
 
 
 def decode(data: bytes) -> Json:
+    limits.check_punctuation(data)
     try:
         body = loads(data)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+    except RecursionError:
+        raise limits.too_deep() from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise InvalidRequest(f"The body is not valid JSON: {error}", code="invalid_json") from None
     if not isinstance(body, dict):
         raise InvalidRequest("The body must be a JSON object.", code="invalid_json")
+    limits.check_depth(body)
     return body
 
 

@@ -5,6 +5,7 @@ import json
 import socket
 import threading
 import time
+from pathlib import Path
 
 import httpx
 import openai
@@ -12,9 +13,10 @@ import openai
 from app.cli.serve import bind
 from app.engine.client import Engine
 from app.http.access import Access
-from app.http.application import http_server
+from app.http.application import Server as HttpServer
+from app.models.catalog import Catalog
 from app.models.locate import Source
-from app.models.model import Model, Profile
+from app.models.pool import Pool
 from app.store.home import Home
 from app.store.store import Store
 from app.turn.service import Service
@@ -25,20 +27,33 @@ from tests.reading import call, message, parsed, thought
 
 
 class Server:
+    """`home` is a data folder, or a store's backend."""
+
     def __init__(self, folder, home, worker="app.engine.worker", access=None, **layer):
         self.folder = folder
         self._listener = bind(ServerSettings(port=0))
-        self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
+        self.address = self._listener.getsockname()
+        self.url = f"http://127.0.0.1:{self.address[1]}"
         self.http = httpx.Client(base_url=self.url, timeout=120)
         self.sdk = openai.OpenAI(base_url=f"{self.url}/v1", api_key="unused", max_retries=0)
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
-        self.engine = self.run(Engine.start(folder, combine([layer]).engine, worker))
-        self.store = Store(Home(home), combine([layer]).server.retention_days)
-        self.service = Service(self._model(layer), self.store)
-        self._server = http_server(self.service, access or Access())
-        self.application = self._server.config.app
+        self._engine_layer, settings = {"engine": layer.get("engine", {})}, combine([layer]).server
+        self.store = Store(Home(home) if isinstance(home, Path) else home, settings.retention_days)
+        self.pool = self.run(self._load(self._catalog(layer), worker, settings))
+        self.service = Service(self.pool, self.store, settings.image_hosts)
+        self._server = HttpServer(self.service, access or Access())
+        self.application = self._server.application
         self._serving = asyncio.run_coroutine_threadsafe(self._server.serve([self._listener]), self._loop)
+
+    @property
+    def engine(self):
+        (slot,) = self.pool.slots.values()
+        return slot.engine
+
+    @property
+    def profile(self):
+        return self.run(self.pool.catalog.profile(None))
 
     def run(self, coroutine):
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
@@ -48,22 +63,28 @@ class Server:
         self.sdk.close()
         self._server.should_exit = True
         self._serving.result()
-        self.run(self.engine.close())
         self.store.close()
-        self.store.home.close()
         self._loop.call_soon_threadsafe(self._loop.stop)
 
     def use(self, own_template=None, /, **layer):
         """Serves the same weights under one of the project's templates, and other settings."""
         if own_template:
             layer["template"] = {"file": str(corpus.OWN_FILES[own_template])}
-        self.service.model = self._model(layer)
+        self.pool.catalog = self._catalog(layer)
 
-    def _model(self, layer):
-        return Model(Profile.read(Source("test-model", self.folder, combine([layer]))), self.engine)
+    def _catalog(self, layer):
+        source = Source("test-model", self.folder, combine([self._engine_layer, layer]))
+        return Catalog(lambda: [str(self.folder)], lambda _: source)
+
+    async def _load(self, catalog, worker, settings):
+        pool = Pool(catalog, lambda weights: Engine.start(weights.folder, weights.settings, worker), settings)
+        (lease,) = pool.request(*catalog.offered)
+        await lease.wait()
+        lease.release()
+        return pool
 
     def socket(self):
-        return socket.create_connection(self._listener.getsockname())
+        return socket.create_connection(self.address)
 
     def post(self, path, body):
         reply = self.http.post(f"/v1/{path}", json=body)

@@ -40,14 +40,13 @@ def main() -> None:
 @_reasoning_parser
 @_tool_call_parser
 def serve(model: str | None, config: Path | None, **flags: str | int | None) -> None:
-    """Serve MODEL: a folder, a hub id (org/name or org/name@revision) or a YAML file.
+    """Serve MODEL: a model's folder, a hub id (org/name[@revision]), a YAML file, or a folder of those.
 
     Without MODEL, a small starter model is served.
     """
     from app.cli.serve import serve
-    from app.models.locate import locate
 
-    serve(locate(model, config, _layer(flags)))
+    serve(model, config, _layer(flags))
 
 
 @main.command()
@@ -61,6 +60,22 @@ def inspect(model: str | None, config: Path | None, **flags: str | None) -> None
     from app.models.locate import locate
 
     raise SystemExit(0 if inspect(locate(model, config, _layer(flags), weights=False)) else 1)
+
+
+@main.command()
+def doctor() -> None:
+    """Check the GPU, its driver, torch and ExLlamaV3's kernels, and say how to mend each."""
+    from app.cli.doctor import doctor
+
+    raise SystemExit(0 if doctor() else 1)
+
+
+@main.command()
+def schema() -> None:
+    """Print a JSON Schema for the YAML files, for editors."""
+    from config.schema import schema_text
+
+    click.echo(schema_text())
 
 
 def _layer(flags: dict[str, Any]) -> Layer:

@@ -1,23 +1,16 @@
 """`ponder inspect`: the dialect, where each part of it came from, a sample prompt and the self-check."""
 
-from collections.abc import Iterator
-
 import click
-from msgspec import Struct, structs
 
 from app.dialect.check import self_check
-from app.dialect.dialect import Dialect
+from app.dialect.description import sections
 from app.dialect.learn import learn_dialect
 from app.models.files import read_files
 from app.models.locate import Source
 from app.models.model import Profile
-from app.prompt.layout import Manners
 from app.prompt.prompter import Prompter
-from reasoning.effort import Switches
-from reasoning.format import ReasoningFormat
 from responses.items import ItemReference
 from responses.request import parse_request
-from tools.syntax import Syntax
 from tools.toolbox import Toolbox
 
 _PARAMETERS = {"type": "object", "properties": {"city": {"type": "string", "description": "Its name."}}}
@@ -47,27 +40,12 @@ def inspect(source: Source) -> bool:
     prompt = prompter.build(request, items, Toolbox(request.tools))
     problems = self_check(template, dialect)
 
-    for heading, origin, lines in _sections(dialect):
+    for heading, origin, lines in sections(dialect):
         click.echo(f"{click.style(heading, bold=True)}, from {origin}")
-        click.echo("".join(f"  {line}\n" for line in lines) or "  nothing out of the ordinary\n")
+        click.echo("".join(f"  {line}\n" for line in lines))
     click.echo(f"{click.style('Sample prompt', bold=True)}, which leaves the model {prompt.opening.state}")
     click.echo(prompter.shield.reveal(prompt.text) + "\n")
     click.echo(f"{click.style('Self-check', bold=True)} {'failed' if problems else 'passed'}")
     for problem in problems:
         click.echo(problem)
     return not problems
-
-
-def _sections(dialect: Dialect) -> Iterator[tuple[str, str, list[str]]]:
-    format, syntax = dialect.format, dialect.syntax
-    defaults = [f"default pairs, at the start only: {' '.join(pair.opener for pair in format.defaults)}"]
-    reasoning = _unusual(structs.replace(format, defaults=()), ReasoningFormat(defaults=()))
-    yield "Reasoning", dialect.reasoning_origin, reasoning + defaults * bool(format.defaults)
-    yield "Tool calls", dialect.syntax_origin, [f"shape: {syntax.shape}", *_unusual(syntax, Syntax(call=""))]
-    yield "Switches", "trying the template's variables", _unusual(dialect.switches, Switches())
-    yield "History", "trying conversations on the template", _unusual(dialect.manners, Manners())
-    yield "Stop tokens", "the model's configuration and its template", [" ".join(dialect.stop_tokens)]
-
-
-def _unusual(value: Struct, usual: Struct) -> list[str]:
-    return [f"{name}: {field!r}" for name, field in structs.asdict(value).items() if field != getattr(usual, name)]

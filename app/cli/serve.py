@@ -1,4 +1,4 @@
-"""`ponder serve`: loads the model, says how to reach it, and serves until it is stopped."""
+"""`ponder serve`: finds the models, says how to reach them, and serves until it is stopped."""
 
 import asyncio
 import contextlib
@@ -6,43 +6,46 @@ import gc
 import json
 import logging
 import os
+import shlex
 import socket
 import sys
-from functools import partial
+from pathlib import Path
 
 import uvicorn
 from rich.console import Console
 
-from app.dialect.check import self_check
-from app.engine.client import Engine, EngineError
+from app.engine.client import Engine
 from app.http.access import Access, is_loopback
-from app.http.application import http_server
-from app.models.locate import Source
-from app.models.model import Model, Profile
-from app.models.recovery import keep_running
-from app.store.home import Home
-from app.store.store import Store
+from app.http.application import Server
+from app.models.catalog import Catalog
+from app.models.pool import Pool
+from app.store.store import Store, backend_of_environment
 from app.turn.service import Service
+from app.watch import logs
 from config.errors import ConfigError
-from config.settings import ServerSettings
+from config.files import Layer, read_layer
+from config.layers import combine
+from config.settings import ServerSettings, Settings
+from responses.errors import Unavailable
 
 log = logging.getLogger(__name__)
 
 
-def serve(source: Source, worker: str = "app.engine.worker") -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%H:%M:%S")
-    logging.getLogger("app").setLevel(logging.INFO)
-    profile = Profile.read(source)
-    for problem in self_check(profile.template, profile.dialect):
-        log.warning("The self-check of the model's dialect failed. %s", problem)
-    loop = uvicorn.Config("", log_config=None).get_loop_factory()  # uvloop where there is one
-    server = source.settings.server
+def serve(model: str | None, config: Path | None, flags: Layer, worker: str = "app.engine.worker") -> None:
+    settings = combine([read_layer(config, Settings) if config else {}, flags]).server
+    logs.set_up(settings.log_format)
     keys = [key.strip() for key in os.environ.get("PONDER_API_KEYS", "").split(",") if key.strip()]
-    if not keys and not is_loopback(server.host):
-        raise ConfigError(f"Others could reach the server at {server.host}. Set PONDER_API_KEYS to allow that.")
-    listener, store = bind(server), Store(Home(), server.retention_days)
-    with listener, contextlib.suppress(KeyboardInterrupt), asyncio.Runner(loop_factory=loop) as runner:
-        runner.run(_run(source, profile, listener, store, Access(keys, server.cors_origins), worker))
+    if not keys and not is_loopback(settings.host):
+        raise ConfigError(f"Others could reach the server at {settings.host}. Set PONDER_API_KEYS to allow that.")
+    loop = uvicorn.Config("", log_config=None).get_loop_factory()  # uvloop where there is one
+    with (
+        contextlib.suppress(KeyboardInterrupt),
+        bind(settings) as listener,
+        contextlib.closing(Store(backend_of_environment(), settings.retention_days)) as store,
+        asyncio.Runner(loop_factory=loop) as runner,
+    ):
+        catalog = Catalog.open(model, config, flags, settings.max_loaded)
+        runner.run(_run(catalog, store, listener, Access(keys, settings.cors_origins), settings, worker))
 
 
 def bind(settings: ServerSettings) -> socket.socket:
@@ -57,37 +60,55 @@ def bind(settings: ServerSettings) -> socket.socket:
 
 
 async def _run(
-    source: Source, profile: Profile, listener: socket.socket, store: Store, access: Access, worker: str
+    catalog: Catalog, store: Store, listener: socket.socket, access: Access, settings: ServerSettings, worker: str
 ) -> None:
-    console = Console(highlight=False, markup=False, soft_wrap=True)
-    start = partial(Engine.start, source.path, source.settings.engine, worker)
+    console = Console(highlight=False, markup=False, soft_wrap=True, quiet=settings.log_format == "json")
+    pool = Pool(
+        catalog, lambda weights: Engine.start(weights.folder, weights.settings, worker, settings.log_format), settings
+    )
     try:
-        with console.status(f"Loading {source.name}"):
-            model = Model(profile, await start())
-    except EngineError as error:
-        raise ConfigError(error.reason) from None
-    recovery = asyncio.create_task(keep_running(model, start))
-    try:
-        service = Service(model, store)
+        if len(catalog.offered) == 1:
+            with console.status(f"Loading {_names(catalog)[0]}"):
+                await _load(pool)
+        server = Server(Service(pool, store, settings.image_hosts), access, settings.drain_seconds)
         gc.freeze()  # or each full collection would walk all that the libraries have made, for tens of ms
         sys.setswitchinterval(0.0005)  # a thread that renders a long prompt must let the streams through
-        console.print(_greeting(model, listener, access))
-        await http_server(service, access).serve([listener])
+        host, port, *_ = listener.getsockname()
+        url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
+        console.print(_greeting(pool, url, access))
+        if console.quiet:
+            log.info("serving", extra={"fields": {"url": url, "models": _names(catalog)}})
+        await server.serve([listener])
     finally:
-        recovery.cancel()
-        await asyncio.wait([recovery])
-        await model.engine.close()
-        store.close()
+        await pool.close()
 
 
-def _greeting(model: Model, listener: socket.socket, access: Access) -> str:
-    host, port, *_ = listener.getsockname()
-    url = f"http://{f'[{host}]' if ':' in host else host}:{port}/v1"
-    ready, body = model.engine.ready, json.dumps({"input": "Why is the sky blue?"})
+async def _load(pool: Pool) -> None:
+    (lease,) = pool.request(next(iter(pool.catalog.offered)))
+    try:
+        await lease.wait()
+    except Unavailable as error:
+        raise ConfigError(str(error)) from None
+    lease.release()
+
+
+def _names(catalog: Catalog) -> list[str]:
+    return [name for name, entry in catalog.entries.items() if entry.card]
+
+
+def _greeting(pool: Pool, url: str, access: Access) -> str:
+    names = _names(pool.catalog)
+    facts = {} if len(names) == 1 else {"models": ", ".join(names)}
+    for ready in pool.last_ready.values():
+        facts |= {
+            "device": ready.device,
+            "context": f"{ready.context_size:,} tokens, in a cache of {ready.cache_size:,}",
+        }
+    facts["playground"] = url
+    body = json.dumps({"model": names[0], "input": "Why is the sky blue?"})
     key = " -H 'authorization: Bearer KEY'" * access.needs_key
     return (
-        f"Ponder is serving {model.profile.name} at {url}\n"
-        f"  device   {ready.device}\n"
-        f"  context  {ready.context_size:,} tokens, in a cache of {ready.cache_size:,}\n\n"
-        f"  curl {url}/responses{key} -H 'content-type: application/json' -d '{body}'\n"
+        f"Ponder is serving {names[0] if len(names) == 1 else f'{len(names)} models'} at {url}/v1\n"
+        + "".join(f"  {name:<11} {fact}\n" for name, fact in facts.items())
+        + f"\n  curl {url}/v1/responses{key} -H 'content-type: application/json' -d {shlex.quote(body)}\n"
     )

@@ -1,6 +1,8 @@
 """The engine's end of the pipes to the server."""
 
+import ctypes
 import os
+import signal
 import sys
 import threading
 from collections.abc import Iterator
@@ -9,6 +11,8 @@ from typing import NoReturn
 
 from app.engine.frames import FrameReader, frame
 from app.engine.protocol import Command, Report
+
+_PR_SET_PDEATHSIG = 1
 
 
 class Channel:
@@ -24,6 +28,8 @@ class Channel:
         sys.stdout = sys.stderr
         self._commands: SimpleQueue[Command] = SimpleQueue()
         threading.Thread(target=self._listen, daemon=True).start()
+        if sys.platform == "linux":  # that thread never gets to run if a call hangs with the GIL
+            ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
     def receive(self) -> Command:
         return self._commands.get()

@@ -3,80 +3,47 @@
 import asyncio
 import itertools
 import os
+import secrets
 import subprocess
 import sys
-from collections.abc import Callable
+import time
+from array import array
 from pathlib import Path
 from typing import Any, Self, cast
+from weakref import WeakValueDictionary
 
 from app.engine.errors import EngineError
 from app.engine.frames import FrameReader, frame
-from app.engine.protocol import Cancel, Command, Load, LoadFailed, Prefill, Progress, Ready, Report, Start, Step, Task
-from config.settings import EngineSettings
+from app.engine.job import Job
+from app.engine.protocol import (
+    Cancel,
+    Command,
+    Embed,
+    Embedded,
+    Load,
+    LoadFailed,
+    Prefill,
+    Progress,
+    Pulse,
+    Ready,
+    Report,
+    Start,
+    Step,
+    Task,
+)
+from app.prompt.pictures import Picture
+from config.settings import EngineSettings, LogFormat
 
-__all__ = ["Engine", "EngineError", "Job"]
+__all__ = ["Engine", "EngineError"]
 
 EXIT_SECONDS = 5
+PULSE_SECONDS = 0.5
 
 # A terminal sends Ctrl-C to a whole process group. The engine has its own, and ends when its stdin does.
 if sys.platform == "win32":
     _OWN_GROUP: dict[str, Any] = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
 else:
     _OWN_GROUP: dict[str, Any] = {"start_new_session": True}
-
-
-class Job:
-    """The progress of one task, as an async iterator that ends after an `ending` or a `cancel`."""
-
-    def __init__(self, number: int, withdraw: Callable[[int], None]) -> None:
-        self._number = number
-        self._withdraw = withdraw
-        self._unread: Progress | None = None
-        self._reader: asyncio.Future[None] | None = None
-        self._cached = 0
-        self._over = False
-
-    def __aiter__(self) -> Self:
-        return self
-
-    async def __anext__(self) -> Progress:
-        while self._unread is None:
-            if self._over:
-                raise StopAsyncIteration
-            self._reader = asyncio.get_running_loop().create_future()
-            await self._reader
-        progress, self._unread = self._unread, None
-        return progress
-
-    def cancel(self) -> None:
-        if not self._over:
-            self._over = True
-            self._unread = None
-            self._withdraw(self._number)
-            self._wake()
-
-    def nudge(self) -> None:
-        """Wake the reader with an empty progress."""
-        if not self._over and self._unread is None:
-            self._receive(Progress(self._number, [], self._cached))
-
-    def _receive(self, progress: Progress) -> None:
-        if unread := self._unread:
-            unread.tokens += progress.tokens
-            unread.odds += progress.odds
-            unread.ending, unread.error = progress.ending, progress.error
-        else:
-            self._unread = progress
-        self._cached = progress.cached
-        self._over = progress.ending is not None
-        self._wake()
-
-    def _fail(self, reason: str) -> None:
-        self._receive(Progress(self._number, [], self._cached, ending="error", error=reason))
-
-    def _wake(self) -> None:
-        if self._reader and not self._reader.done():
-            self._reader.set_result(None)
 
 
 class Engine(asyncio.SubprocessProtocol):
@@ -87,14 +54,21 @@ class Engine(asyncio.SubprocessProtocol):
     _stdin: asyncio.WriteTransport
 
     def __init__(self) -> None:
+        self.idle_since = time.monotonic()  # the end of the last job
         self._frames = FrameReader[Report](Report)
         self._loaded: asyncio.Future[Ready | LoadFailed] = asyncio.get_running_loop().create_future()
         self._exited = asyncio.Event()
         self._jobs: dict[int, Job] = {}
         self._numbers = itertools.count()
+        self._embedding: dict[str, asyncio.Future[Picture]] = {}
+        self._pictures: WeakValueDictionary[str, Picture] = WeakValueDictionary()
+        self._silence = 0.0  # seconds for which a pulse has gone unanswered
+        self._patience = 0.0
 
     @classmethod
-    async def start(cls, folder: Path, settings: EngineSettings, worker: str = "app.engine.worker") -> Self:
+    async def start(
+        cls, folder: Path, settings: EngineSettings, worker: str = "app.engine.worker", log_format: LogFormat = "text"
+    ) -> Self:
         """Load the model in `folder`, or raise `EngineError`."""
         engine = cls()
         # The child imports from where this process does. -P keeps the user's own `app` or `config` out.
@@ -108,19 +82,29 @@ class Engine(asyncio.SubprocessProtocol):
         )
         engine._stdin = cast(asyncio.WriteTransport, engine._process.get_pipe_transport(0))
         try:
-            engine._send(Load(str(folder), settings))
+            engine._send(Load(str(folder), settings, log_format))
             answer = await engine._loaded
             if isinstance(answer, LoadFailed):
                 raise EngineError(answer.reason)
         except BaseException:
             await engine.close()
             raise
-        engine.ready = answer
+        engine.ready, engine._patience = answer, settings.hang_seconds
+        engine._take_pulse()
         return engine
 
     @property
     def alive(self) -> bool:
         return not self._exited.is_set()
+
+    @property
+    def responsive(self) -> bool:
+        """False well before a hang is certain enough to end the process."""
+        return self.alive and self._silence <= max(self._patience / 3, PULSE_SECONDS)
+
+    @property
+    def job_count(self) -> int:
+        return len(self._jobs)
 
     @property
     def pid(self) -> int:
@@ -133,12 +117,21 @@ class Engine(asyncio.SubprocessProtocol):
             self._send(Start(number, task))
             self._jobs[number] = job
         else:
-            job._fail(self._obituary())
+            job.fail(self._obituary())
         return job
 
-    def prefill_when_idle(self, prompt: list[int], cache_salt: str | None = None) -> None:
+    def prefill_when_idle(self, prefill: Prefill) -> None:
         """Have a prompt that is likely to come cached by then, if that costs no job time and no cached page."""
-        self._send(Prefill(prompt, cache_salt))
+        self._send(prefill)
+
+    async def embed(self, size: tuple[int, int], pixels: bytes) -> Picture:
+        """Raises `EngineError`."""
+        if not self.alive:
+            raise EngineError(self._obituary())
+        name = secrets.token_hex(8)
+        self._send(Embed(name, size, pixels, keep=[*self._pictures, *self._embedding]))
+        self._embedding[name] = asyncio.get_running_loop().create_future()
+        return await self._embedding[name]
 
     async def death(self) -> str:
         """Wait for the process to end, and say why it did."""
@@ -156,11 +149,16 @@ class Engine(asyncio.SubprocessProtocol):
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         for message in self._frames.feed(data):
-            if isinstance(message, Step):
-                for progress in message.jobs:
-                    self._deliver(progress)
-            elif not self._loaded.done():
-                self._loaded.set_result(message)
+            match message:
+                case Step():
+                    for progress in message.jobs:
+                        self._deliver(progress)
+                case Pulse():
+                    self._silence = 0
+                case Embedded():
+                    self._embedded(message)
+                case _ if not self._loaded.done():
+                    self._loaded.set_result(message)
 
     def connection_lost(self, exc: Exception | None) -> None:
         # Unlike process_exited, this comes after the last bytes that the process wrote.
@@ -169,17 +167,45 @@ class Engine(asyncio.SubprocessProtocol):
         if not self._loaded.done():
             self._loaded.set_result(LoadFailed(self._obituary()))
         while self._jobs:
-            self._jobs.popitem()[1]._fail(self._obituary())
+            self._jobs.popitem()[1].fail(self._obituary())
+        for name in list(self._embedding):
+            self._embedded(Embedded(name, error=self._obituary()))
 
     def _deliver(self, progress: Progress) -> None:
         if job := self._jobs.get(progress.job):  # a step may cross a Cancel in the pipes
-            job._receive(progress)
+            job.receive(progress)
             if progress.ending:
-                del self._jobs[progress.job]
+                self._forget(progress.job)
 
     def _withdraw(self, number: int) -> None:
-        del self._jobs[number]
+        self._forget(number)
         self._send(Cancel(number))
+
+    def _forget(self, number: int) -> None:
+        del self._jobs[number]
+        self.idle_since = time.monotonic()
+
+    def _embedded(self, answer: Embedded) -> None:
+        if (waiter := self._embedding.pop(answer.name)).cancelled():
+            return
+        if answer.error:
+            waiter.set_exception(EngineError(answer.error))
+        else:
+            picture = Picture(answer.name, [array("i", ids) for ids in answer.spellings], answer.memory)
+            self._pictures[picture.name] = picture
+            waiter.set_result(picture)
+
+    def _take_pulse(self) -> None:
+        """Counts its own calls rather than reading a clock, so a server that was suspended blames no engine."""
+        if not self.alive:
+            return
+        if not self._silence:
+            self._send(Pulse())
+        self._silence += PULSE_SECONDS
+        if self._silence > self._patience:
+            self._process.kill()
+        else:
+            asyncio.get_running_loop().call_later(PULSE_SECONDS, self._take_pulse)
 
     def _send(self, message: Command) -> None:
         if not self._stdin.is_closing():
@@ -187,6 +213,8 @@ class Engine(asyncio.SubprocessProtocol):
 
     def _obituary(self) -> str:
         match self._process.get_returncode():
+            case _ if self._silence > self._patience:
+                return f"The engine hung, and was ended after {self._patience:g} s (engine.hang_seconds)."
             case 0:
                 return "The engine was shut down."
             case -9:

@@ -2,7 +2,7 @@
 
 A draft changes no output: every token is still sampled from its own logits, and the draft is kept only as far as
 it agrees. The library's own n-gram drafts would not do. They index a whole prompt in one step, always have the same
-length, and know nothing of grammars.
+length, and know nothing of grammars. A draft model or an MTP head drafts in the steps that have no longer guess.
 """
 
 from itertools import zip_longest
@@ -58,6 +58,12 @@ class DraftingGenerator(Generator):
             max_batch_size=loaded.sizes.batch,
             max_chunk_size=loaded.chunk_size,
             recurrent_cache_size=loaded.checkpoint_memory,
+            draft_model=loaded.draft_model,
+            draft_cache=loaded.draft_cache,
+            draft_max_rows=MOST_ROWS,
+            cpu_cache_size=loaded.tiers.ram,
+            disk_cache_dir=loaded.tiers.folder,
+            disk_cache_size=loaded.tiers.disk,
         )
         self._pace = self.prefill_cooldown, self.shared_chunk_size
         self.longest_draft = loaded.longest_draft
@@ -72,7 +78,9 @@ class DraftingGenerator(Generator):
         self.prefill_cooldown, self.shared_chunk_size = (0, self.max_chunk_size) if are_short else self._pace
 
     def iterate_gen(self, results: list[dict[str, Any]], draft_tokens: torch.Tensor | None = None) -> None:
-        super().iterate_gen(results, self._draft() if self.longest_draft else None)
+        guess = self._draft() if self.longest_draft else None
+        is_longer = guess is not None and (draft_tokens is None or guess.shape[1] > draft_tokens.shape[1])
+        super().iterate_gen(results, guess if is_longer else draft_tokens)
 
     def _draft(self) -> torch.Tensor | None:
         jobs: list[Generation] = [job for job in self.active_jobs if job.is_prefill_done()]

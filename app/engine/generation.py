@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from exllamav3 import Generator, Tokenizer
+from exllamav3 import Generator, MMEmbedding, Tokenizer
 from numpy.typing import NDArray
 
 from app.engine.drafter import Drafter
@@ -33,13 +33,20 @@ class Generation(ReplayingJob):
     drafter: Drafter
     written: int
     ending: Ending | None
+    max_rq_tokens: int
     _cached: int
     _tokens: list[int]
     _odds: list[Odds]
 
     @classmethod
     def create(
-        cls, number: int, task: Task, prompt: NDArray[np.int64], tokenizer: Tokenizer, steerer: Steerer | None
+        cls,
+        number: int,
+        task: Task,
+        prompt: NDArray[np.int64],
+        embeddings: list[MMEmbedding],
+        tokenizer: Tokenizer,
+        steerer: Steerer | None,
     ) -> Self:
         # Not __init__, which the library calls again with its own arguments at every requeue.
         job = cls(
@@ -51,9 +58,11 @@ class Generation(ReplayingJob):
             stop_conditions=[*tokenizer.config.eos_token_id_list, *task.stop_tokens],
             cache_salt=task.cache_salt,
             filters=[steerer] if steerer else [],
+            embeddings=embeddings,
         )
         job.number, job.task, job.steerer = number, task, steerer
-        job.drafter = Drafter(prompt, task.max_tokens, steerer)
+        text = np.where(prompt < tokenizer.config.vocab_size, prompt, 0) if embeddings else prompt  # draft no image
+        job.drafter = Drafter(text, task.max_tokens, steerer)
         job.written = job._cached = 0
         job.ending = None
         job._tokens, job._odds = [], []
@@ -84,10 +93,10 @@ class Generation(ReplayingJob):
         super().prepare_for_queue(generator, serial_number, rq)
         (sequence,) = self.sequences
         length = len(sequence.input_ids)
-        pages = pages_for(length - 1 + max(RESERVED_TOKENS, self.written))
-        if pages < len(sequence.page_hashes) + sequence.new_unique_pages:
-            self.max_rq_tokens = pages * PAGE - length
-            sequence.new_unique_pages = pages - len(sequence.page_hashes)
+        edge = pages_for(length - 1 + self.rq_margin + max(RESERVED_TOKENS, self.written)) * PAGE
+        if edge - length < self.max_rq_tokens:
+            self.max_rq_tokens = edge - length
+            sequence.new_unique_pages = pages_for(edge + self.rq_headroom) - len(sequence.page_hashes)
 
     def is_prefill_done(self) -> bool:
         """The generator asks several times in a step, and its own answer allows for many sequences."""

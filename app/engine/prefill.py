@@ -7,9 +7,10 @@ import logging
 from collections import deque
 
 import torch
-from exllamav3 import Generator, Job
+from exllamav3 import Generator, Job, MMEmbedding
 from exllamav3.util import cuda_sync_active
 
+from app.engine.images import Embeddings
 from app.engine.protocol import Prefill
 from app.engine.replay import ReplayingJob
 from app.engine.sizing import PAGE
@@ -22,7 +23,8 @@ WAITING = 4  # older guesses than these are forgotten
 class IdlePrefills:
     """Works on the newest prompt, a page at a time: the least that ExLlamaV3 reads in one pass."""
 
-    def __init__(self) -> None:
+    def __init__(self, embeddings: Embeddings) -> None:
+        self._embeddings = embeddings
         self._waiting: deque[Prefill] = deque(maxlen=WAITING)
         self._job: Job | None = None  # of the newest
 
@@ -45,7 +47,7 @@ class IdlePrefills:
         prefill = self._waiting.pop()
         try:
             if not self._job:
-                self._job = _job_for_free_pages(generator, prefill)
+                self._job = _job_for_free_pages(generator, prefill, self._embeddings.named(prefill.images))
                 self._job.allocate_pages()
             self._job.prefill([], PAGE)
             self._job.pipeline_flush()
@@ -71,12 +73,21 @@ class IdlePrefills:
             job.deallocate_pages()
 
 
-def _job_for_free_pages(generator: Generator, prefill: Prefill) -> Job:
+def _job_for_free_pages(generator: Generator, prefill: Prefill, embeddings: list[MMEmbedding]) -> Job:
     """A job for as much of the prompt as the pages that hold it already and the empty ones can take."""
+
+    def job_for(prompt: list[int]) -> Job:
+        # A prefill leaves the last token to the first decoding step, so it gets one to leave.
+        ids = torch.tensor([[*prompt, 0]])
+        job = ReplayingJob(input_ids=ids, max_new_tokens=1, cache_salt=prefill.cache_salt, embeddings=embeddings)
+        job.prepare_for_queue(generator, serial_number=-1)
+        job.sequences[0].new_unique_pages = 1 if len(prompt) % PAGE else 0
+        return job
+
     prompt = prefill.prompt
     if generator.target_recurrent:  # nothing resumes from within a page
         prompt = prompt[: len(prompt) // PAGE * PAGE]
-    job = _job(generator, prompt, prefill.cache_salt)
+    job = job_for(prompt)
     hashes, pages = job.sequences[0].page_hashes, generator.pagetable.unreferenced_pages
     own = set(hashes)
     free = sum(page.kv_position == 0 and key not in own for key, page in pages.items())
@@ -85,12 +96,4 @@ def _job_for_free_pages(generator: Generator, prefill: Prefill) -> Job:
         missing.append(len(hashes))
     if len(missing) <= free:
         return job
-    return _job(generator, prompt[: missing[free] * PAGE], prefill.cache_salt)
-
-
-def _job(generator: Generator, prompt: list[int], cache_salt: str | None) -> Job:
-    # A prefill leaves the last token to the first decoding step, so it gets one to leave.
-    job = ReplayingJob(input_ids=torch.tensor([[*prompt, 0]]), max_new_tokens=1, cache_salt=cache_salt)
-    job.prepare_for_queue(generator, serial_number=-1)
-    job.sequences[0].new_unique_pages = 1 if len(prompt) % PAGE else 0
-    return job
+    return job_for(prompt[: missing[free] * PAGE])

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from app.dialect.reader import Expectation
 from app.prompt.vocabulary import Tokens
-from config.settings import EngineSettings, Sampling
+from config.settings import EngineSettings, LogFormat, Sampling
 
 Ending = Literal["stop", "length", "error"]
 
@@ -16,12 +16,14 @@ class Load(Struct, tag=True):
 
     folder: str
     settings: EngineSettings
+    log_format: LogFormat
 
 
 class Ready(Struct, tag=True):
     device: str
     context_size: int
     cache_size: int
+    sees: bool = False  # it has a vision tower
 
 
 class LoadFailed(Struct, tag=True):
@@ -50,6 +52,7 @@ class Task(Struct, frozen=True, kw_only=True):
     top_logprobs: int | None = None  # None: no logprobs; 0: only those of the chosen tokens
     steering: Steering | None = None
     cache_salt: str | None = None  # tasks share cached pages only with those that have the same
+    images: tuple[str, ...] = ()  # the names of the embeddings whose ids are in the prompt
 
 
 class Start(Struct, tag=True):
@@ -66,6 +69,27 @@ class Prefill(Struct, tag=True):
 
     prompt: list[int]
     cache_salt: str | None = None
+    images: tuple[str, ...] = ()
+
+
+class Embed(Struct, tag=True):
+    """An image for the vision tower, answered by `Embedded`. Earlier ones that are not in `keep` are forgotten."""
+
+    name: str
+    size: tuple[int, int]
+    pixels: bytes  # RGB
+    keep: list[str]
+
+
+class Embedded(Struct, tag=True):
+    name: str
+    spellings: list[list[int]] = []  # its ids, by its position modulo the number of these: some models align images
+    memory: int = 0  # bytes
+    error: str = ""
+
+
+class Pulse(Struct, tag=True):
+    """The engine sends it back between two steps, unless it hangs."""
 
 
 class Odds(Struct, array_like=True):
@@ -92,5 +116,5 @@ class Step(Struct, tag=True, array_like=False):
     jobs: list[Progress]
 
 
-Command = Load | Start | Cancel | Prefill
-Report = Ready | LoadFailed | Step
+Command = Load | Start | Cancel | Prefill | Embed | Pulse
+Report = Ready | LoadFailed | Step | Embedded | Pulse

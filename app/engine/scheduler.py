@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+from exllamav3.tokenizer.mm_embedding import FIRST_MM_EMBEDDING_INDEX
 from exllamav3.util import cuda_sync_active
 from llguidance import LLMatcher
 from numpy.typing import NDArray
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 from app.engine.drafting import DraftingGenerator
 from app.engine.errors import EngineError, describe
 from app.engine.generation import Generation
+from app.engine.images import Embeddings
 from app.engine.loaded import Loaded
 from app.engine.masks import Masks
 from app.engine.prefill import IdlePrefills
@@ -26,13 +28,14 @@ log = logging.getLogger(__name__)
 class Scheduler:
     def __init__(self, loaded: Loaded) -> None:
         self.loaded = loaded
-        self.ready = Ready(loaded.device, loaded.sizes.context, loaded.sizes.cache)
+        self.ready = Ready(loaded.device, loaded.sizes.context, loaded.sizes.cache, sees=loaded.vision is not None)
+        self.embeddings = Embeddings(loaded)
         self.generator = DraftingGenerator(loaded)
         self._jobs: dict[int, Generation] = {}
         self._ended: list[Progress] = []
         self._masks = Masks(Path(loaded.model.config.directory), loaded.tokenizer.config.eos_token_id_list)
         self._compiling: dict[int, tuple[Task, Future[LLMatcher]]] = {}
-        self._prefills = IdlePrefills()
+        self._prefills = IdlePrefills(self.embeddings)
         loaded.tokenizer.get_id_to_piece_list(True)  # or the first token waits for it
 
     @property
@@ -41,7 +44,7 @@ class Scheduler:
 
     @property
     def has_work(self) -> bool:
-        return not self.idle or bool(self._prefills)
+        return not self.idle or bool(self._prefills) or self.generator.has_idle_work()
 
     def start(self, number: int, task: Task) -> None:
         self._prefills.give_way()
@@ -52,9 +55,10 @@ class Scheduler:
 
     def admit(self, number: int, task: Task, grammar: Future[LLMatcher] | None) -> None:
         try:
-            prompt = self._checked(task.prompt, task.max_tokens)
+            prompt = self._checked(task.prompt, task.max_tokens, task.images)
             steerer = Steerer(task, self.loaded.tokenizer, self._masks, grammar.result()) if grammar else None
-            job = Generation.create(number, task, prompt, self.loaded.tokenizer, steerer)
+            embeddings = self.embeddings.named(task.images)
+            job = Generation.create(number, task, prompt, embeddings, self.loaded.tokenizer, steerer)
             self.generator.enqueue(job)
         except Exception as error:
             self._ended.append(Progress(number, [], 0, ending="error", error=describe(error)))
@@ -71,7 +75,7 @@ class Scheduler:
 
     def prefill_when_idle(self, prefill: Prefill) -> None:
         with suppress(EngineError):  # the request that brings this prompt will be told
-            self._checked(prefill.prompt, 0)
+            self._checked(prefill.prompt, 0, prefill.images)
             self._prefills.add(prefill)
 
     def read_ahead(self) -> Prefill | None:
@@ -84,6 +88,8 @@ class Scheduler:
             self._admit_compiled()
         elif self._prefills and not self._jobs and not self._ended:
             self.read_ahead()
+        elif not self._jobs:
+            self.generator.idle_work()  # writes pages to the disk tier
         try:
             results = self.generator.iterate() if self._jobs else []
         except Exception as error:
@@ -108,7 +114,7 @@ class Scheduler:
                 del self._compiling[number]
                 self.admit(number, task, grammar)
 
-    def _checked(self, prompt: Sequence[int], max_tokens: int) -> NDArray[np.int64]:
+    def _checked(self, prompt: Sequence[int], max_tokens: int, images: Sequence[str]) -> NDArray[np.int64]:
         """ExLlamaV3 checks neither of these, and an unknown token can take the CUDA context down with it."""
         if len(prompt) + max_tokens > self.ready.context_size:
             raise EngineError(
@@ -118,7 +124,8 @@ class Scheduler:
         if not prompt:
             raise EngineError("The prompt is empty.")
         tokens = np.asarray(prompt, np.int64)
-        if tokens.min() < 0 or tokens.max() >= self.loaded.model.config.vocab_size:
+        text = tokens[tokens < FIRST_MM_EMBEDDING_INDEX] if images else tokens
+        if text.min(initial=0) < 0 or text.max(initial=0) >= self.loaded.model.config.vocab_size:
             raise EngineError("The prompt holds a token that is not in the model's vocabulary.")
         return tokens
 
@@ -138,6 +145,8 @@ class Scheduler:
             if job not in waiting:
                 self._fail(job, error)
         self._jobs.clear()
+        if disk := self.generator.disk_page_cache:
+            disk.abort()  # or closing would save pages that may be unsound
         self.generator.close()
         self.generator = DraftingGenerator(self.loaded)
         for job in waiting:

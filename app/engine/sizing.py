@@ -6,6 +6,7 @@ from app.engine.errors import EngineError
 from config.settings import EngineSettings
 
 PAGE = 256
+GIB = 1 << 30
 BATCH_SIZES = (64, 32, 16, 8, 4, 2, 1)
 
 # Unless told otherwise the cache stops at this many contexts, or at two pages for each job if that is more.
@@ -80,8 +81,9 @@ def _too_little_memory(settings: EngineSettings, room: int | None = None) -> Eng
     """The error for a load that does not fit. `room` is how many tokens would, if that is known."""
     name = "cache_size" if settings.cache_size else "context_size" if settings.context_size else None
     if name is None or room == 0:
+        remedy = "Raise engine.gpu_split" if settings.gpu_split else "Free some"
         return EngineError(
-            "The model's weights leave no memory for a cache. Free some, or use a smaller or more "
+            f"The model's weights leave no memory for a cache. {remedy}, or use a smaller or more "
             "strongly quantized model."
         )
     limit = f" to {room} or less" if room else ""

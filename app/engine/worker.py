@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING
 
 from app.engine.channel import Channel
 from app.engine.errors import EngineError, describe
-from app.engine.protocol import Cancel, Command, Load, LoadFailed, Prefill, Start, Step
+from app.engine.protocol import Cancel, Command, Embed, Load, LoadFailed, Prefill, Pulse, Start, Step
+from app.watch import logs
 from config.settings import EngineSettings
 
 if TYPE_CHECKING:
@@ -40,6 +41,7 @@ def serve(load: Callable[[Path, EngineSettings], "Scheduler"]) -> None:
     channel = Channel()
     request = channel.receive()
     assert isinstance(request, Load)
+    logs.set_up(request.log_format)
     gc.disable()  # loading makes a million objects that live for good; no collection need ever walk them
     try:
         scheduler = load(Path(request.folder), request.settings)
@@ -54,14 +56,14 @@ def serve(load: Callable[[Path, EngineSettings], "Scheduler"]) -> None:
 
     while True:
         if not scheduler.has_work:
-            _obey(scheduler, channel.receive())
+            _obey(scheduler, channel, channel.receive())
         for command in channel.waiting():
-            _obey(scheduler, command)
+            _obey(scheduler, channel, command)
         if progress := scheduler.step():
             channel.send(Step(progress))
 
 
-def _obey(scheduler: "Scheduler", command: Command) -> None:
+def _obey(scheduler: "Scheduler", channel: Channel, command: Command) -> None:
     match command:
         case Start(job, task):
             scheduler.start(job, task)
@@ -69,6 +71,10 @@ def _obey(scheduler: "Scheduler", command: Command) -> None:
             scheduler.cancel(job)
         case Prefill():
             scheduler.prefill_when_idle(command)
+        case Embed():
+            channel.send(scheduler.embeddings.add(command))
+        case Pulse():
+            channel.send(command)
 
 
 if __name__ == "__main__":

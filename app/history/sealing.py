@@ -8,7 +8,7 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from cryptography.hazmat.primitives.kdf.scrypt import Scrypt
 
-Purpose = Literal["reasoning", "compaction"]
+Purpose = Literal["reasoning", "compaction", "proof"]
 
 _FORMAT = "ponder1."
 _NONCE_BYTES = 12

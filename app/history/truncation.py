@@ -1,11 +1,14 @@
 """`truncation: auto`: the ways to shorten a history from its start, mildest first."""
 
+from array import array
 from collections.abc import Sequence
 
 from msgspec import json
 
 from app.history.opening import standing
 from responses.items import FunctionCallOutput, Item, Message, ToolCall
+
+_encode = json.Encoder(enc_hook=array.tobytes).encode  # an embedded image counts by its ids
 
 
 def cuts(items: Sequence[Item], step: int) -> list[int]:
@@ -22,7 +25,7 @@ def cuts(items: Sequence[Item], step: int) -> list[int]:
             if size >= step:
                 places.append(position)
                 size = 0
-        size += len(json.encode(item))
+        size += len(_encode(item))
         if isinstance(item, ToolCall) and item.call_id in answered:
             waiting.add(item.call_id)
         elif isinstance(item, FunctionCallOutput):

@@ -7,7 +7,7 @@ from contextlib import aclosing
 from litestar import post
 from msgspec import structs
 
-from app.http.context import admit
+from app.http.context import Context, admit
 from app.http.transport import (
     DONE,
     Connection,
@@ -18,8 +18,8 @@ from app.http.transport import (
     while_connected,
 )
 from app.turn.run import Events, outcome
-from chat.reply import Projection, to_completion
-from chat.request import parse_chat_request
+from chat.reply import Completion, Projection, to_completion
+from chat.request import ChatRequest, parse_chat_request
 from responses import events as ev
 from responses.errors import ApiError
 from responses.response import Response
@@ -29,10 +29,14 @@ Steps = AsyncGenerator[tuple[int, list[ev.Event]], None]
 _PARAMS = {"input": "messages", "text.format": "response_format", "text.format.schema": "response_format"}
 
 
-@post("/v1/chat/completions")
+@post("/v1/chat/completions", takes=ChatRequest, gives=Completion, streams=True)
 async def create_completion(request: Connection) -> Reply:
+    """Chat Completions. Nothing is stored."""
     context = admit(request)
-    chat = parse_chat_request(await body_of(request))
+    return await while_connected(request, _complete(context, parse_chat_request(await body_of(request))))
+
+
+async def _complete(context: Context, chat: ChatRequest) -> Reply:
     wanted = chat.to_request()
     try:
         turns = await context.service.choices(wanted, context.owner, chat.n)
@@ -42,10 +46,10 @@ async def create_completion(request: Connection) -> Reply:
         )
         raise
     steps = _interleaved([turn.events() for turn in turns])
-    field = context.service.model.profile.settings.chat.reasoning_field
+    field = turns[0].profile.settings.chat.reasoning_field
     if chat.stream:
         return event_stream(_frames(steps, Projection(field), bool(chat.stream_options.include_usage)))
-    return json_reply(to_completion(await while_connected(request, _drained(steps)), field, wanted.wants_logprobs))
+    return json_reply(to_completion(await _drained(steps), field, wanted.wants_logprobs))
 
 
 async def _frames(steps: Steps, projection: Projection, with_usage: bool) -> AsyncGenerator[bytes, None]:

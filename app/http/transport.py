@@ -21,6 +21,7 @@ DONE = b"data: [DONE]\n\n"
 
 class ClientLeft(ApiError):
     status = 499  # nobody reads it
+    code = "client_left"
 
 
 async def body_of(connection: Connection) -> wire.Json:

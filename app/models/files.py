@@ -10,6 +10,8 @@ from app.prompt.template import Template
 from config.errors import ConfigError
 from config.settings import Sampling
 
+_ASSUMED_CONTEXT = 8192  # by ExLlamaV3, where a model does not say
+
 
 class _Token(Struct):
     content: str
@@ -18,6 +20,10 @@ class _Token(Struct):
 class _NamedTemplate(Struct):
     name: str
     template: str
+
+
+class _Text(Struct):
+    max_position_embeddings: int | None = None
 
 
 class _Fields(Sampling, frozen=True):
@@ -32,12 +38,17 @@ class _Fields(Sampling, frozen=True):
     sep_token: str | _Token | None = None
     cls_token: str | _Token | None = None
     mask_token: str | _Token | None = None
+    max_position_embeddings: int | None = None
+    text_config: _Text | None = None
+    vision_config: dict[str, object] | None = None
 
 
 class ModelFiles(Struct, frozen=True):
     template: Template
     sampling: Sampling = Sampling()
     stop_ids: tuple[int, ...] = ()
+    context_size: int = _ASSUMED_CONTEXT
+    has_vision: bool = False
 
 
 def read_files(path: Path, template_file: str | None) -> ModelFiles:
@@ -59,7 +70,9 @@ def read_files(path: Path, template_file: str | None) -> ModelFiles:
         sources = {"default": _text(Path(template_file))}
     else:
         sources = _sources(path, tokenizer.chat_template or processor.chat_template)
-    return ModelFiles(Template(sources, tokens), generation, stop_ids)
+    sees = bool(config.vision_config)
+    context = config.max_position_embeddings or (config.text_config or config).max_position_embeddings
+    return ModelFiles(Template(sources, tokens), generation, stop_ids, context or _ASSUMED_CONTEXT, sees)
 
 
 def _sources(folder: Path, in_json: str | list[_NamedTemplate] | None) -> dict[str, str]:

@@ -6,7 +6,7 @@ from typing import Self
 from app.dialect.dialect import Dialect
 from app.dialect.learn import learn_dialect
 from app.engine.client import Engine
-from app.models.files import read_files
+from app.models.files import ModelFiles, read_files
 from app.models.locate import Source
 from app.prompt.encoder import Encoder
 from app.prompt.prompter import Prompter
@@ -20,9 +20,8 @@ from config.settings import Sampling, Settings
 class Profile:
     """All that can be known of a model without loading its weights."""
 
-    name: str
-    settings: Settings
-    template: Template
+    source: Source
+    files: ModelFiles
     vocabulary: Vocabulary
     dialect: Dialect
     prompter: Prompter
@@ -31,11 +30,23 @@ class Profile:
     stop_ids: tuple[int, ...]
     silent_ids: frozenset[int]  # special tokens that mean nothing in an answer
 
+    @property
+    def name(self) -> str:
+        return self.source.name
+
+    @property
+    def settings(self) -> Settings:
+        return self.source.settings
+
+    @property
+    def template(self) -> Template:
+        return self.files.template
+
     @classmethod
-    def read(cls, source: Source) -> Self:
-        settings, vocabulary = source.settings, Vocabulary(source.path)
+    def read(cls, source: Source, vocabulary: Vocabulary | None = None) -> Self:
+        settings, vocabulary = source.settings, vocabulary or Vocabulary(source.path)
         files = read_files(source.path, settings.template.file)
-        stops = [vocabulary.bytes_of(id).decode(errors="replace") for id in files.stop_ids if id >= 0]
+        stops = [vocabulary.decode([id]) for id in files.stop_ids if id >= 0]
         stops.append(files.template.special_tokens.get("eos_token", ""))
         dialect = learn_dialect(files.template, list(dict.fromkeys(filter(None, stops))), settings)
         learnt_stops = [vocabulary.controls[stop] for stop in dialect.stop_tokens if stop in vocabulary.controls]
@@ -43,9 +54,8 @@ class Profile:
         special = {id: token.content for id, token in vocabulary.added.items() if token.special}
         prompter = Prompter(files.template, dialect, settings, list(vocabulary.controls))
         return cls(
-            source.name,
-            settings,
-            files.template,
+            source,
+            files,
             vocabulary,
             dialect,
             prompter,
@@ -56,7 +66,7 @@ class Profile:
         )
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True)
 class Model:
     profile: Profile
-    engine: Engine  # replaced if it dies
+    engine: Engine

@@ -8,15 +8,16 @@ merely split a word elsewhere. Such a turn is known by what precedes it and by w
 import json
 import re
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 from threading import Lock
 
 from cachetools import LRUCache, cached
 from msgspec import Struct
 
 from app.dialect.reader import Expectation, Reader
+from app.prompt.pictures import MARKER, Picture
 from app.prompt.shield import Shield, trie
 from app.prompt.vocabulary import Tokens, Vocabulary
 from responses.pieces import Arguments, Call, Close, Piece, merged
@@ -58,20 +59,20 @@ class Encoder:
         stretches: LRUCache[object, Tokens] = LRUCache(_CACHED_TOKENS, lambda ids: len(ids) + _STRETCH_OVERHEAD)
         self._stretch = cached(stretches, key=lambda *key: key, lock=Lock())(self._encode_stretch)
 
-    def encode(self, owner: str, prompt: str) -> Encoded:
+    def encode(self, owner: str, prompt: str, pictures: Mapping[str, Picture] = {}) -> Encoded:
         starts = [0, *(found.start() for found in self._stop.finditer(prompt))]
         ids, place = array("i"), hash(owner)
         for start, end in pairwise(starts):
             text = prompt[start:end]
             own = self._own_ids(place, text) if place in self._written else None
-            ids += self._fresh(owner, text) if own is None else own
+            ids += self._fresh(owner, text, pictures, len(ids)) if own is None else own
             place = hash((place, text))
         tail, tail_start = prompt[starts[-1] :], len(ids)
-        return Encoded(ids + self._fresh(owner, tail), place, tail, tail_start)
+        return Encoded(ids + self._fresh(owner, tail, pictures, tail_start), place, tail, tail_start)
 
     def remember(self, prompt: Encoded, expectation: Expectation, tokens: Sequence[int]) -> None:
         """`tokens` are a whole turn that the model wrote in answer to the prompt."""
-        text = b"".join(map(self._vocabulary.bytes_of, tokens)).decode(errors="replace")
+        text = self._vocabulary.decode(tokens)
         ids = prompt.ids[prompt.tail_start :] + array("i", tokens)
         with self._lock:
             alternatives = [
@@ -95,10 +96,14 @@ class Encoder:
                     return written.ids
         return None
 
-    def _fresh(self, owner: str, text: str) -> Tokens:
+    def _fresh(self, owner: str, text: str, pictures: Mapping[str, Picture], position: int) -> Tokens:
         ids = array("i")
-        for stretch, eater in self._vocabulary.stretches(text):
-            ids += self._stretch(owner, stretch, eater)
+        parts = MARKER.split(text) if pictures else [text]
+        for words, name in zip_longest(parts[::2], parts[1::2]):
+            for stretch, eater in self._vocabulary.stretches(words):
+                ids += self._stretch(owner, stretch, eater)
+            if name:
+                ids += pictures[name].ids_at(position + len(ids))
         return ids
 
     def _encode_stretch(self, owner: str, stretch: str, eater: str) -> Tokens:

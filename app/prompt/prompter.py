@@ -9,6 +9,7 @@ from app.dialect.dialect import Dialect
 from app.prompt import instructions
 from app.prompt.clock import Clock
 from app.prompt.layout import Layout
+from app.prompt.pictures import Picture, pictures_in
 from app.prompt.shield import Shield
 from app.prompt.template import Messages, Refused, Template
 from app.prompt.turns import Turn, after_system, to_turns
@@ -30,6 +31,7 @@ class Prompt(Struct, frozen=True):
     opening: Opening
     budget: int | None = None
     begun: str = ""  # the start of the answer, where the request gives it
+    pictures: dict[str, Picture] = {}  # by name
 
 
 class Prompter:
@@ -71,7 +73,8 @@ class Prompter:
         if budget is None and (reasoning.budgets or not switches.shortens_thinking):
             budgets = reasoning.budgets if switches.shortens_thinking else DEFAULT_BUDGETS | reasoning.budgets
             budget = budgets.get(effort or ("minimal" if reasoning.prompted else "max"))
-        return Prompt(text, opening, budget, self.shield.reveal(begun.text))
+        pictures = {picture.name: picture for picture in pictures_in(items)}
+        return Prompt(text, opening, budget, self.shield.reveal(begun.text), pictures)
 
     def _render(self, turns: list[Turn], briefs: Iterator[_Brief], notes: list[str], variables: dict[str, Any]) -> str:
         first = after_system(turns)

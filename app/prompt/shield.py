@@ -12,13 +12,14 @@ from typing import Any
 # Printable, so that they pass unchanged through repr() and JSON.
 ESCAPE = "⸘"
 BOOKMARK = "⸙"
+PICTURE = "⸚"
 
 _ESCAPED = re.compile(rf"{ESCAPE}(\d+){ESCAPE}")
 
 
 class Shield:
     def __init__(self, markers: Iterable[str]) -> None:
-        self._markers = sorted({*filter(None, markers), ESCAPE, BOOKMARK})
+        self._markers = sorted({*filter(None, markers), ESCAPE, BOOKMARK, PICTURE})
         self._escapes = {marker: f"{ESCAPE}{i}{ESCAPE}" for i, marker in enumerate(self._markers)}
         self._pattern = re.compile(trie(self._markers))
 

@@ -11,7 +11,7 @@ from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
 from jinja2.sandbox import SandboxedEnvironment
 
-from app.prompt.shield import ESCAPE
+from app.prompt.shield import ESCAPE, PICTURE
 from config.errors import ConfigError
 
 Messages = list[dict[str, Any]]
@@ -82,7 +82,9 @@ def _tojson(
     sort_keys: bool = False,
 ) -> str:
     text = json.dumps(value, ensure_ascii=ensure_ascii, indent=indent, separators=separators, sort_keys=sort_keys)
-    return text.replace(json.dumps(ESCAPE)[1:-1], ESCAPE) if ensure_ascii else text
+    for sign in (ESCAPE, PICTURE) if ensure_ascii else ():
+        text = text.replace(json.dumps(sign)[1:-1], sign)
+    return text
 
 
 def _raise_exception(message: str) -> NoReturn:

@@ -1,8 +1,5 @@
 """Items to turns: the conversation as a template thinks of it, with users' text already shielded."""
 
-import base64
-import binascii
-import codecs
 import html
 from collections.abc import Sequence
 from typing import Literal
@@ -10,6 +7,7 @@ from typing import Literal
 import regex
 from msgspec import Struct
 
+from app.prompt.content import shown, text_of
 from app.prompt.shield import Shield
 from reasoning.format import THINK, ReasoningFormat
 from responses.errors import InvalidRequest
@@ -17,13 +15,9 @@ from responses.items import (
     CustomToolCall,
     FunctionCall,
     FunctionCallOutput,
-    InputFile,
-    InputImage,
     Item,
     Message,
-    Part,
     Reasoning,
-    Refusal,
     paragraphs,
 )
 from tools.syntax import Invocation
@@ -65,11 +59,11 @@ def to_turns(items: Sequence[Item], format: ReasoningFormat, shield: Shield) -> 
     for item in items:
         match item:
             case Message(role="assistant"):
-                turn, (thought, text) = assistant(), _split_inline(_text(item.content), format, item is items[-1])
+                turn, (thought, text) = assistant(), _split_inline(text_of(item.content), format, item is items[-1])
                 turn.think(shield.hide(thought))
                 turn.text = paragraphs(turn.text, shield.hide(text))
             case Message():
-                turns.append(Turn("user" if item.role == "user" else "system", shield.hide(_text(item.content))))
+                turns.append(Turn("user" if item.role == "user" else "system", shown(item.content, shield)))
             case Reasoning() if item.text:
                 assistant().think(shield.hide(item.text))
             case FunctionCall() | CustomToolCall():
@@ -79,7 +73,7 @@ def to_turns(items: Sequence[Item], format: ReasoningFormat, shield: Shield) -> 
                 turn.calls.append(Invocation(name, shield.hide_all(replayed_arguments(item))))
             case FunctionCallOutput():
                 turn, position = _call_for(item.call_id, called)
-                turn.results[position] = paragraphs(turn.results.get(position), shield.hide(_text(item.output)))
+                turn.results[position] = paragraphs(turn.results.get(position), shown(item.output, shield))
     for turn in turns:
         turn.results = dict.fromkeys(range(len(turn.calls)), "[The call was not answered.]") | turn.results
     return [turn for turn in turns if turn != Turn("assistant")]
@@ -109,35 +103,3 @@ def _split_inline(text: str, format: ReasoningFormat, is_last: bool) -> tuple[st
             if answer or is_last:
                 return thought.strip(), "".join(answer).lstrip("\n")
     return "", text
-
-
-def _text(content: str | list[Part]) -> str:
-    return content if isinstance(content, str) else "\n".join(map(_part_text, content))
-
-
-def _part_text(part: Part) -> str:
-    match part:
-        case Refusal():
-            return part.refusal
-        case InputImage():
-            return "[An image was left out here: this model reads only text.]"
-        case InputFile():
-            return f"[File: {part.filename or 'unnamed'}]\n{_file_text(part)}"
-    return part.text
-
-
-def _file_text(file: InputFile) -> str:
-    name = f"The file {file.filename[:100]!r}" if file.filename else "An input file"
-    if file.file_data is None:
-        raise InvalidRequest(f"{name} has no `file_data`. Files are not fetched by URL or id.", param="input")
-    try:
-        data = base64.b64decode("".join(file.file_data.rpartition(",")[2].split()), validate=True)
-    except (binascii.Error, ValueError):
-        raise InvalidRequest(f"{name} has `file_data` that is not base64.", param="input") from None
-    try:
-        text = data.decode("utf-16" if data.startswith((codecs.BOM_LE, codecs.BOM_BE)) else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = None
-    if text is None or "\0" in text or text.startswith("%PDF-"):
-        raise InvalidRequest(f"{name} is not UTF-8 text, and only text files can be read.", param="input")
-    return text

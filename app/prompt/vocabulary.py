@@ -3,7 +3,7 @@
 import re
 import secrets
 from array import array
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -47,6 +47,9 @@ class Vocabulary:
 
     def encode(self, prompt: str, reveal: Callable[[str], str] = str) -> list[int]:
         return [id for stretch, eater in self.stretches(prompt) for id in self.encode_stretch(stretch, eater, reveal)]
+
+    def decode(self, ids: Iterable[int]) -> str:
+        return b"".join(map(self.bytes_of, ids)).decode(errors="replace")
 
     def stretches(self, prompt: str) -> Iterator[tuple[str, str]]:
         """Tokens never reach across a control token, so each stretch that one begins can be encoded by itself.

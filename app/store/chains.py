@@ -52,9 +52,8 @@ def read(db: Connection, head: Head, most: int = 2**31 - 1) -> Sequence[tuple[st
 
 def read_items(db: Connection, head: Head, *, with_ids: bool = False) -> list[Item]:
     """`with_ids` gives an id to those that came without. It would change their hash if they were stored again."""
-    return [
-        structs.replace(_ITEM.decode(text), id=id) if with_ids else _ITEM.decode(text) for id, text in read(db, head)
-    ]
+    items = [(id, _ITEM.decode(text)) for id, text in read(db, head)]
+    return [structs.replace(item, id=id) if with_ids and not item.id else item for id, item in items]
 
 
 def find_items(db: Connection, owner: str, ids: Iterable[str]) -> dict[str, Item]:
@@ -63,7 +62,7 @@ def find_items(db: Connection, owner: str, ids: Iterable[str]) -> dict[str, Item
         select(links.c.item_id, bodies.c.json).join(bodies).where(links.c.owner == owner).order_by(links.c.is_output)
     )
     rows = (row for batch in _batches(ids) for row in db.execute(query.where(links.c.item_id.in_(batch))))
-    return {id: _ITEM.decode(text) for id, text in rows}
+    return {(item := _ITEM.decode(text)).id or id: item for id, text in rows}
 
 
 def release(db: Connection, head: Head) -> None:

@@ -46,16 +46,21 @@ def append(db: Connection, owner: str, id: str, new: Sequence[Item]) -> list[Ite
 
 
 def item(db: Connection, owner: str, id: str, item_id: str) -> Item:
-    if found := next((item for item in items(db, owner, id) if item.id == item_id), None):
-        return found
-    raise NotFound(f"The conversation has no item with the id {item_id[:100]!r}.")
+    return _find(items(db, owner, id), item_id)
 
 
 def remove_item(db: Connection, owner: str, id: str, item_id: str) -> Conversation:
-    unwanted, head = item(db, owner, id, item_id), _row(db, owner, id).history
-    _point(db, id, chains.extend(db, owner, None, [each for each in items(db, owner, id) if each != unwanted]))
+    head = _row(db, owner, id).history
+    unwanted = _find(before := chains.read_items(db, head), item_id)
+    _point(db, id, chains.extend(db, owner, None, [each for each in before if each != unwanted]))
     chains.release(db, head)
     return load(db, owner, id)
+
+
+def _find(items: Sequence[Item], id: str) -> Item:
+    if found := next((item for item in items if item.id == id), None):
+        return found
+    raise NotFound(f"The conversation has no item with the id {id[:100]!r}.")
 
 
 def _point(db: Connection, id: str, head: chains.Head) -> None:

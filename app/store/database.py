@@ -1,17 +1,16 @@
-"""Opens the database, brings it up to date, and runs transactions on it away from the event loop."""
+"""Brings a database up to date, and runs transactions on it away from the event loop."""
 
 import asyncio
 import logging
-import sqlite3
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Concatenate, ParamSpec, Protocol, TypeVar
 
 from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
-from sqlalchemy import URL, Connection, create_engine, event
+from sqlalchemy import Connection, Engine
 from sqlalchemy.exc import DBAPIError
 
 from config.errors import ConfigError
@@ -22,27 +21,36 @@ log = logging.getLogger(__name__)
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_PRAGMAS = ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON")
+
+class Backend(Protocol):
+    """SQLite or PostgreSQL. On both, a reader sees one moment, and writers take turns across all servers."""
+
+    name: str
+    secret: str
+    shares_secret: bool  # with servers that have another data folder
+    runner: str  # stands for this process
+    reading: Engine
+    writing: Engine
+
+    def is_running(self, runner: str) -> bool: ...
+
+    def close(self) -> None: ...
 
 
 class Database:
-    def __init__(self, path: Path) -> None:
-        path.touch(mode=0o600)  # SQLite gives its other files the mode of this one
-        url = URL.create("sqlite", database=str(path))
-        self.engine = create_engine(url, connect_args={"timeout": 30}, hide_parameters=True)
-        event.listen(self.engine, "connect", _configure)
-        event.listen(self.engine, "begin", _begin)
-        self._writing = self.engine.execution_options(writes=True)
-        self._writer = ThreadPoolExecutor(1)  # SQLite has one writer, and the others would poll for their turn
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+        self._writer = ThreadPoolExecutor(1)  # more would only wait for their turn
         config = Config()
         config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
         try:
-            with self._writing.begin() as config.attributes["connection"]:
+            with backend.writing.begin() as config.attributes["connection"]:
                 command.upgrade(config, "head")
+                self._opened(config.attributes["connection"])
         except CommandError:
-            raise ConfigError(f"{path} was written by a newer Ponder. Upgrade, or set PONDER_HOME.") from None
+            raise ConfigError(f"{backend.name} was written by a newer Ponder. Upgrade, or use another.") from None
         except DBAPIError as error:
-            raise ConfigError(f"{path} cannot be opened: {error.orig}.") from None
+            raise ConfigError(f"{backend.name} cannot be opened: {cause(error)}.") from None
 
     async def read(self, work: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         return await asyncio.to_thread(self._transact, False, lambda db: work(db, *args, **kwargs))
@@ -54,23 +62,25 @@ class Database:
 
     def close(self) -> None:
         self._writer.shutdown()
-        self.engine.dispose()
+        self.backend.close()
+
+    def _opened(self, db: Connection) -> None:
+        """Called within the transaction that migrates, which an error undoes."""
 
     def _transact(self, writes: bool, work: Callable[[Connection], T]) -> T:
         try:
-            with (self._writing if writes else self.engine).begin() as connection:
+            with (self.backend.writing if writes else self.backend.reading).begin() as connection:
                 return work(connection)
         except DBAPIError as error:
-            message = f"The store could not be {'written' if writes else 'read'}: {error.orig}."
-            log.error(message)
-            raise ApiError(message, code="store_error") from None
+            raise failure(error, "written" if writes else "read") from None
 
 
-def _configure(connection: sqlite3.Connection, _: object) -> None:
-    connection.isolation_level = None  # or sqlite3 would begin transactions itself, and only at the first write
-    for pragma in _PRAGMAS:
-        connection.execute(f"PRAGMA {pragma}")
+def cause(error: DBAPIError) -> str:
+    """PostgreSQL's further lines may quote a row."""
+    return str(error.orig).partition("\n")[0]
 
 
-def _begin(connection: Connection) -> None:
-    connection.exec_driver_sql("BEGIN IMMEDIATE" if connection.get_execution_options().get("writes") else "BEGIN")
+def failure(error: DBAPIError, undone: str) -> ApiError:
+    message = f"The store could not be {undone}: {cause(error)}."
+    log.error(message)
+    return ApiError(message, code="store_error")

@@ -4,10 +4,10 @@ import zlib
 from collections.abc import Sequence
 from typing import Any
 
-from msgspec import Struct, json, structs
+from msgspec import UNSET, Struct, json, structs
 from sqlalchemy import ColumnElement, Connection, Row, delete, insert, select
 
-from app.store import chains, conversations
+from app.store import chains, conversations, journal
 from app.store.tables import responses
 from responses.errors import NotFound
 from responses.items import Item, OutputItem
@@ -40,20 +40,22 @@ def save(
     events: bytes = b"",
 ) -> None:
     """`earlier` is the chain or the conversation that the request continued, and `given` its own input."""
+    # A background response was saved when it was queued, with a history that this one holds too.
+    queued = delete(responses).where(responses.c.id == response.id)
+    if response.background and not runner and not db.execute(queued).rowcount:
+        return  # it has been deleted meanwhile
     count = len(response.output)
     row = {
         "id": response.id,
         "owner": owner,
         "created_at": response.created_at,
-        "json": json.encode(structs.replace(response, output=[], tools=[], instructions=None)),
+        "json": json.encode(structs.replace(response, output=[], tools=[], instructions=None, trace=UNSET)),
         "preamble": chains.extend(db, owner, None, [response.tools, response.instructions]),
         "history": chains.extend(db, owner, None, [*earlier, *given, *response.output], count),
         "output_count": count,
         "runner": runner,
         "events": zlib.compress(events, 1) if events else None,
     }
-    if response.background:  # it was saved when it was queued, with a history that this one holds too
-        db.execute(delete(responses).where(responses.c.id == response.id))
     db.execute(insert(responses), row)
     if response.conversation and response.status in ("completed", "incomplete"):
         conversations.append(db, owner, response.conversation.id, [*given, *response.output])
@@ -68,7 +70,14 @@ def load(db: Connection, key: Key) -> Stored:
         instructions=json.decode(instructions),
         output=[json.decode(text, type=OutputItem) for _, text in chains.read(db, row.history, row.output_count)],
     )
+    if row.runner and journal.length(db, row.id):
+        response = structs.replace(response, status="in_progress")
     return Stored(response, row.runner, zlib.decompress(row.events) if row.events else b"")
+
+
+def runner_of(db: Connection, key: Key) -> str | None:
+    runner: str | None = _row(db, key).runner
+    return runner
 
 
 def history(db: Connection, key: Key) -> tuple[list[Item], str | None]:

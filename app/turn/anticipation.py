@@ -9,6 +9,7 @@ import asyncio
 import contextlib
 from collections.abc import Sequence
 
+from app.engine.protocol import Prefill
 from app.prompt.vocabulary import Tokens
 from app.turn.plan import Plan
 from responses.errors import ApiError
@@ -35,7 +36,7 @@ class Anticipation:
         async def prefill() -> None:
             with contextlib.suppress(ApiError):  # the template will say so again, to whoever asks
                 if ids := await asyncio.to_thread(_rewritten, plan, tokens, output):
-                    plan.model.engine.prefill_when_idle(ids, plan.task.cache_salt)
+                    plan.model.engine.prefill_when_idle(Prefill(ids, plan.task.cache_salt, plan.task.images))
 
         self._timer, self._task = None, asyncio.create_task(prefill())
 
@@ -46,7 +47,7 @@ def _rewritten(plan: Plan, tokens: Tokens, output: Sequence[Item]) -> list[int]:
     results: list[Item] = [FunctionCallOutput(item.call_id, _NEXT) for item in output if isinstance(item, ToolCall)]
     following = results[:1] or [Message("user", _NEXT)]
     prompt = profile.prompter.build(plan.request, [*plan.items, *output, *following], plan.toolbox)
-    ids = profile.encoder.encode(plan.owner, prompt.text.rpartition(_NEXT)[0]).ids
+    ids = profile.encoder.encode(plan.owner, prompt.text.rpartition(_NEXT)[0], prompt.pictures).ids
     shared = max(len(ids) - _WORTHWHILE, 0)
     is_cached = ids[:shared] == (plan.task.prompt + tokens)[:shared]
     return [] if is_cached or len(ids) >= plan.model.engine.ready.context_size else ids.tolist()

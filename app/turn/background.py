@@ -1,44 +1,16 @@
-"""Responses that run on without a client, and can be polled, cancelled and followed from any event."""
+"""Responses that run on without a client. Any server of the store can poll, cancel or follow them."""
 
 import asyncio
 import contextlib
 from collections.abc import AsyncGenerator
 
-from app.store import responses
-from app.store.store import Store
+from app.store import journal, responses
+from app.store.store import CRASHED, Store
+from app.turn.live import POLL_SECONDS, Lines, Live
 from app.turn.service import Turn
 from responses import events as ev
-from responses.errors import InvalidRequest
+from responses.errors import ApiError, InvalidRequest
 from responses.response import Response
-
-Lines = AsyncGenerator[list[bytes], None]  # events as JSON
-
-
-class Live:
-    """A background response that this process is working on."""
-
-    def __init__(self, turn: Turn) -> None:
-        self.turn = turn
-        self.response = turn.run.builder.response
-        self.lines: list[bytes] = []
-        self.over = asyncio.Event()
-        self._news = asyncio.Event()
-
-    def add(self, events: list[ev.Event]) -> None:
-        self.lines += map(ev.encode, events)
-        self.response = next((e.response for e in reversed(events) if isinstance(e, ev.Lifecycle)), self.response)
-        if isinstance(events[-1], ev.Ended):
-            self.over.set()
-        self._news.set()
-        self._news = asyncio.Event()
-
-    async def follow(self, start: int) -> Lines:
-        while start < len(self.lines) or not self.over.is_set():
-            if lines := self.lines[start:]:
-                start += len(lines)
-                yield lines
-            else:
-                await self._news.wait()
 
 
 class Background:
@@ -48,14 +20,13 @@ class Background:
         self._tasks: set[asyncio.Task[None]] = set()
 
     async def start(self, turn: Turn) -> Response:
-        live = Live(turn)
-        queued = live.response
-        await self._store.write(
-            responses.save, turn.owner, queued, turn.earlier, turn.given, runner=self._store.home.runner
-        )
+        """Once it is in the store it has to run, whether or not its client has stayed."""
+        live = Live(turn, self._store)
+        queued, begun = live.response, asyncio.ensure_future(live.queue())
         self._live[queued.id, turn.owner] = live
-        self._tasks.add(task := asyncio.create_task(self._run(live)))
+        self._tasks.add(task := asyncio.create_task(self._run(live, begun)))
         task.add_done_callback(self._tasks.discard)
+        await asyncio.shield(begun)
         return queued
 
     async def response(self, id: str, owner: str) -> Response:
@@ -67,9 +38,14 @@ class Background:
             live.turn.run.cancel()
             await live.over.wait()
             return live.response
-        return (await self._finished(id, owner)).response
+        if await self._store.is_running(id, owner):
+            await self._store.write(journal.ask_to_cancel, id)
+            while await self._store.is_running(id, owner):
+                await asyncio.sleep(POLL_SECONDS / 2)
+        return (await self._stored(id, owner)).response
 
     async def forget(self, id: str, owner: str) -> None:
+        """Another server that is running it stops when it finds it gone."""
         if (id, owner) in self._live:
             await self.cancel(id, owner)
         await self._store.write(responses.remove, self._store.key(id, owner))
@@ -79,42 +55,43 @@ class Background:
         """Raises at once if there is nothing to follow."""
         if live := self._live.get((id, owner)):
             return live.follow(after + 1)
-        stored = await self._finished(id, owner)
-        lines = stored.events.splitlines()
-        # The terminal event is made anew, from the response. After a crash it is the only one.
-        number = len(lines) if lines else after + 1
-        return _once([*lines[after + 1 :], ev.encode(ev.ended(number, stored.response))] if after < number else [])
+        return self._relay(await self._stored(id, owner), owner, after + 1)
 
     async def close(self) -> None:
         """What is still running will read as failed."""
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=1)
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
-    async def _finished(self, id: str, owner: str) -> responses.Stored:
+    async def _stored(self, id: str, owner: str) -> responses.Stored:
         stored = await self._store.response(id, owner)
         if not stored.response.background:
             raise InvalidRequest("Only a response that was created with `background` can be cancelled or streamed.")
-        if stored.runner:
-            raise InvalidRequest("The response is running on another server that shares this data folder.")
         return stored
 
-    async def _run(self, live: Live) -> None:
-        turn, kept = live.turn, False
+    async def _relay(self, stored: responses.Stored, owner: str, start: int) -> AsyncGenerator[list[bytes], None]:
+        id = stored.response.id
+        while stored.runner:
+            if lines := await self._store.read(journal.read, id, start):
+                start += len(lines)
+                yield lines
+            elif not await self._store.is_running(id, owner):
+                stored = await self._store.response(id, owner)
+                continue
+            await asyncio.sleep(POLL_SECONDS)
+        lines = stored.events.splitlines()
+        # The terminal event is made anew. After a crash, the client may have seen events that were never stored.
+        number = max(len(lines), start) if stored.response.error == CRASHED or not lines else len(lines)
+        if start <= number:
+            yield [*lines[start:], ev.encode(ev.ended(number, stored.response))]
 
-        async def keep(response: Response) -> None:
-            nonlocal kept
-            if events := turn.run.builder.take():
-                live.add(events)
-            await turn.keep(response, events=b"\n".join(live.lines))
-            kept = True
-
-        async with contextlib.aclosing(turn.run.events(keep)) as steps:
-            async for step in steps:
-                live.add(step)
-        if kept:  # otherwise only this process knows that it failed
-            del self._live[live.response.id, turn.owner]
-
-
-async def _once(lines: list[bytes]) -> Lines:
-    yield lines
+    async def _run(self, live: Live, begun: "asyncio.Future[None]") -> None:
+        try:
+            with contextlib.suppress(ApiError):  # `start` tells the client
+                await begun
+                await live.run()
+        finally:
+            live.turn.lease.release()
+            self._live.pop((live.response.id, live.turn.owner), None)

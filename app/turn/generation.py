@@ -4,9 +4,9 @@ import asyncio
 
 from msgspec import structs
 
-from app.engine.client import Job
+from app.engine.job import Job
 from app.engine.protocol import Ending, Task
-from app.turn import run
+from app.turn import run, trace
 from app.turn.anticipation import Anticipation
 from app.turn.output import Output
 from app.turn.plan import Plan
@@ -28,6 +28,10 @@ class Generation(run.Run):
     @property
     def usage(self) -> Usage:
         return self._output.usage
+
+    @property
+    def first_token_at(self) -> float | None:
+        return self._output.first_token_at
 
     def cancel(self) -> None:
         super().cancel()
@@ -69,6 +73,8 @@ class Generation(run.Run):
     def _settle(self, *, cut: bool) -> None:
         builder, output = self.builder, self._output
         builder.add(output.finish(cut=cut))
+        if trace.INCLUDE in self._plan.request.include:
+            builder.response = structs.replace(builder.response, trace=trace.trace(self._plan, output.tokens))
         if self.cancelled:
             builder.cancel(self.usage)
         elif output.shaper.yielded:

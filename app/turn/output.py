@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import time
 from array import array
 from collections.abc import Iterator
 
@@ -25,6 +26,7 @@ class Output:
         profile = plan.model.profile
         self.tokens = array("i")
         self.shaper = Shaper(plan)
+        self.first_token_at: float | None = None
         self._plan = plan
         self._reader = Reader(plan.expectation)
         self._vocabulary = profile.vocabulary
@@ -42,6 +44,7 @@ class Output:
     def read(self, progress: Progress) -> list[Piece]:
         if self._cached is None and (progress.tokens or progress.ending):
             self._cached = progress.cached
+            self.first_token_at = None if progress.error else time.monotonic()
         pieces: list[Piece] = []
         splitter = self._reader.splitter
         for position, token in enumerate(progress.tokens):

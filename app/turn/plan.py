@@ -1,21 +1,20 @@
 """Plans a request: everything that can be decided, or refused, before the model writes a token."""
 
 import logging
-from bisect import bisect_left
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import NamedTuple
 
 from msgspec import Struct
 
 from app.dialect.reader import Expectation
 from app.engine.protocol import Steering, Task
-from app.history.truncation import cut, cuts
 from app.models.model import Model, Profile
 from app.prompt.encoder import Encoded
 from app.prompt.prompter import Prompt
+from app.turn.fitting import fitted
 from config.layers import first_set
 from reasoning.format import Opening, ReasoningFormat
+from responses import limits
 from responses.errors import ContextExceeded, InvalidRequest
 from responses.items import AdditionalTools, Item
 from responses.request import Request
@@ -28,8 +27,6 @@ from tools.parser import Binding
 from tools.toolbox import Toolbox
 
 log = logging.getLogger(__name__)
-
-_PLENTY = 16  # characters for each token of the window
 
 
 class Plan(Struct, frozen=True):
@@ -55,7 +52,7 @@ def make_plan(model: Model, owner: str, request: Request, items: Sequence[Item])
     if stranger := next((id for id in request.logit_bias if not 0 <= id < profile.vocabulary.size), None):
         raise InvalidRequest(f"`logit_bias` has {stranger}, which is not a token of this model.", param="logit_bias")
 
-    items, prompt, encoded = _fitted(model, owner, request, items, toolbox, refuses=True)
+    items, prompt, encoded = fitted(model, owner, request, items, toolbox, refuses=True)
     ids = encoded.ids
     if len(ids) >= context:
         raise ContextExceeded(len(ids), context)
@@ -73,47 +70,13 @@ def make_plan(model: Model, owner: str, request: Request, items: Sequence[Item])
         top_logprobs=request.top_logprobs if request.wants_logprobs else None,
         steering=_steer(profile, prompt, expectation, demand),
         cache_salt=owner or None,
+        images=tuple(prompt.pictures),
     )
     return Plan(model, owner, request, items, encoded, toolbox, demand, expectation, task, bool(prompt.begun))
 
 
 def count_tokens(model: Model, owner: str, request: Request, items: Sequence[Item]) -> int:
-    return len(_fitted(model, owner, request, items, _toolbox(model.profile, request, items)).encoded.ids)
-
-
-class _Shown(NamedTuple):
-    items: Sequence[Item]
-    prompt: Prompt
-    encoded: Encoded
-
-
-def _fitted(
-    model: Model, owner: str, request: Request, items: Sequence[Item], toolbox: Toolbox, *, refuses: bool = False
-) -> _Shown:
-    """With `truncation: auto`, only as much of the history is shown as leaves room to answer."""
-    profile, context = model.profile, model.engine.ready.context_size
-    most = context - min(request.max_output_tokens or context, context // 8)
-
-    def show(items: Sequence[Item]) -> _Shown:
-        prompt = profile.prompter.build(request, items, toolbox)
-        if refuses and request.truncation == "disabled":
-            _refuse_if_huge(profile, prompt.text, context)
-        return _Shown(items, prompt, profile.encoder.encode(owner, prompt.text))
-
-    whole = show(items)
-    if request.truncation == "disabled" or len(whole.encoded.ids) <= most:
-        return whole
-    places = cuts(items, step=context // 2)
-    first = bisect_left(places, True, hi=len(places) - 1, key=lambda at: len(show(cut(items, at)).encoded.ids) <= most)
-    return show(cut(items, places[first]))
-
-
-def _refuse_if_huge(profile: Profile, text: str, context: int) -> None:
-    """Counting all of a prompt that is far too long would take far too long, so only its start is counted."""
-    if len(text) > context * _PLENTY:
-        tokens = len(profile.vocabulary.encode(text[: context * _PLENTY], profile.prompter.shield.reveal))
-        if tokens > 2 * context:
-            raise ContextExceeded(tokens - 1, context, counted=False)
+    return len(fitted(model, owner, request, items, _toolbox(model.profile, request, items)).encoded.ids)
 
 
 def _expect(profile: Profile, prompt: Prompt, demand: Demand) -> Expectation:
@@ -147,10 +110,13 @@ def _grammar(profile: Profile, expectation: Expectation, demand: Demand) -> str:
 def _toolbox(profile: Profile, request: Request, items: Sequence[Item]) -> Toolbox:
     tools = [*request.tools, *(tool for item in items if isinstance(item, AdditionalTools) for tool in item.tools)]
     toolbox = Toolbox(tools)
+    limits.check_count(functions := list(toolbox.functions.values()), limits.MOST_TOOLS, "tools")
+    limits.check_schemas((function.grammar or function.parameters for function in functions), "tools")
+    limits.check_schemas([request.text.format], "text.format")
     for tool in tools:
         if isinstance(tool, HostedTool):
             _log_once("The tool type %.64r is left out: Ponder runs no tools itself.", tool.kind)
-    for function in toolbox.functions.values():
+    for function in functions:
         if function.grammar and not writes_raw(profile.dialect.syntax):
             _log_once("The grammar of %r is shown but not enforced: this model escapes its strings.", function.name)
     return toolbox

@@ -1,8 +1,8 @@
 """The life of a response, as a stream of events. An unstreamed response is this stream, drained."""
 
 import logging
-from collections.abc import AsyncGenerator, Awaitable, Callable
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
+from contextlib import aclosing, contextmanager
 
 from responses.builder import Builder
 from responses.errors import ApiError, Unexpected
@@ -18,6 +18,10 @@ Work = AsyncGenerator[None, None]
 Keep = Callable[[Response], Awaitable[None]]
 
 
+class Failed(ApiError):
+    """A response that began and then failed."""
+
+
 class Run:
     """A subclass does the `work`, pausing whenever the builder may have events, and settles the ending."""
 
@@ -29,6 +33,11 @@ class Run:
     def usage(self) -> Usage:
         raise NotImplementedError
 
+    @property
+    def first_token_at(self) -> float | None:
+        """By the monotonic clock."""
+        return None
+
     def work(self) -> Work:
         raise NotImplementedError
 
@@ -39,30 +48,36 @@ class Run:
     def give_way(self) -> None:
         """Ends the response after the open item, if it can, so that new input is taken up."""
 
-    async def events(self, keep: Keep | None = None) -> Events:
-        """Each list is all that came at once. The terminal event waits until the response has been kept."""
+    async def events(self, keep: Keep | None = None, end: Callable[[], None] = lambda: None) -> Events:
+        """Each list is all that came at once. The terminal event waits until the response has been kept.
+
+        `end` is called before that event, or when the reader has left.
+        """
         builder = self.builder
         builder.start()
         try:
-            async with aclosing(self.work()) as work:
-                async for _ in work:
-                    if events := builder.take():
-                        yield events
-        except Exception as error:
-            self._fail(error)
-        try:
-            if keep:
-                await keep(builder.response)
-        except Exception as error:
-            self._fail(error)
+            with self._failing():
+                async with aclosing(self.work()) as work:
+                    async for _ in work:
+                        if events := builder.take():
+                            yield events
+            with self._failing():
+                if keep:
+                    await keep(builder.response)
+        finally:
+            end()
         builder.end()
         yield builder.take()
 
-    def _fail(self, error: Exception) -> None:
-        if not isinstance(error, ApiError):
-            log.error("A response failed", exc_info=error)
-            error = Unexpected()
-        self.builder.fail(self.usage, error.problem)
+    @contextmanager
+    def _failing(self) -> Iterator[None]:
+        try:
+            yield
+        except ApiError as error:
+            self.builder.fail(self.usage, error.problem)
+        except Exception:
+            log.exception("A response failed")
+            self.builder.fail(self.usage, Unexpected().problem)
 
 
 async def final(events: Events) -> Response:
@@ -76,5 +91,5 @@ async def final(events: Events) -> Response:
 def outcome(ended: Ended) -> Response:
     """Where nothing has been streamed, a failure can still be an HTTP error."""
     if failure := ended.response.error:
-        raise ApiError(failure.message, code=failure.code)
+        raise Failed(failure.message, code=failure.code)
     return ended.response

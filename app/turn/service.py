@@ -3,44 +3,45 @@
 import asyncio
 import time
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 
-from msgspec import json, structs
-
 from app.history.opening import opened
 from app.history.recall import Recall
-from app.history.sealing import Sealer
-from app.models.model import Model
+from app.images.gallery import Gallery
+from app.models.lease import Lease
+from app.models.model import Model, Profile
+from app.models.pool import Pool
 from app.store import chains, conversations, responses
 from app.store.store import Store
 from app.turn.anticipation import Anticipation
-from app.turn.compaction import Compaction
-from app.turn.generation import Generation, WarmUp
-from app.turn.plan import Plan, count_tokens, make_plan
-from app.turn.run import Events, Run
-from config.layers import first_set
-from responses.builder import Builder
+from app.turn.plan import count_tokens
+from app.turn.preparation import Preparation
+from app.turn.run import KEEP_ALIVE_SECONDS, Events, Keep, Run
+from app.turn.waiting import Waiting
+from app.watch.metrics import Metrics
 from responses.errors import NotFound
-from responses.items import CompactionTrigger, Item, ItemReference, Message
-from responses.request import PlainText, Request
+from responses.items import CompactionTrigger, Item, ItemReference
+from responses.request import Request
 from responses.response import Response
-
-_QUICK_BYTES = 4096  # planning so little takes less time than handing it to a thread
 
 
 @dataclass(frozen=True)
 class Turn:
-    """A run, with the history that it is kept with."""
+    """A run, with the history that it is kept with and its claim on an engine."""
 
     service: "Service"
+    profile: Profile
     owner: str
     earlier: Sequence[Item]
     given: Sequence[Item]
     run: Run
+    lease: Lease
+    arrived_at: float
 
-    def events(self) -> Events:
-        return self.run.events(self.keep)
+    def events(self, keep: Keep | None = None) -> Events:
+        return self.run.events(keep or self.keep, self._end)
 
     async def keep(self, response: Response, events: bytes = b"") -> None:
         self.service.recall.remember(self.owner, response.output)
@@ -49,46 +50,64 @@ class Turn:
                 responses.save, self.owner, response, self.earlier, self.given, events=events
             )
 
+    def _end(self) -> None:
+        self.lease.release()
+        self.service.metrics.ended(self.run.builder.response, self.run.usage, self.arrived_at, self.run.first_token_at)
+
 
 class Service:
     """`owner` stands for the caller's key. Nothing of one owner's is ever seen by another."""
 
-    def __init__(self, model: Model, store: Store) -> None:
-        self.model = model
+    def __init__(self, pool: Pool, store: Store, image_hosts: Sequence[str] = ()) -> None:
+        self.pool = pool
         self.store = store
         self.recall = Recall()
+        self.metrics = Metrics(pool)
         self.started_at = int(time.time())
+        self._gallery = Gallery(image_hosts)
         self._anticipation = Anticipation()
-        self._sealer = Sealer(store.home.secret)
 
     async def begin(self, request: Request, owner: str, earlier: Sequence[Item] | None = None) -> Turn:
-        """Raises if the request is refused. After that, every failure is an event."""
+        (turn,) = await self.choices(request, owner, 1, earlier)
+        return turn
+
+    async def choices(
+        self, request: Request, owner: str, count: int, earlier: Sequence[Item] | None = None
+    ) -> list[Turn]:
+        """Several answers to one request. Raises if it is refused; after that, every failure is an event."""
+        arrived_at, profile = time.monotonic(), await self.pool.catalog.profile(request.model)
         if earlier is None:
             earlier = await self._earlier(request, owner)
         given = await self.resolve(request.input, owner)
-        items = self._history([*earlier, *given], owner)
-        builder = self._builder(request, owner)
-        run: Run
-        if not request.generate:  # a user's message will follow, and without one some prompts begin differently
-            run = WarmUp(builder, await self._plan(owner, request, [*items, Message("user", ".")]))
-        elif given and isinstance(given[-1], CompactionTrigger):
-            seal = partial(self._sealer.seal, purpose="compaction", owner=owner)
-            run = Compaction(builder, self.model, request, items, partial(self._generation, owner), seal)
-        else:
-            run = Generation(builder, await self._plan(owner, request, items), self._anticipation)
-        return Turn(self, owner, earlier, given, run)
+        compacts = bool(given) and isinstance(given[-1], CompactionTrigger)
+        items, sealer = self._history([*earlier, *given], owner), self.store.sealer
+        preparation = Preparation(profile, owner, request, items, compacts, sealer, self._gallery, self._anticipation)
 
-    async def choices(self, request: Request, owner: str, count: int) -> list[Turn]:
-        """Several answers to one request. A seed gives each its own, repeatably."""
-        plan = await self._plan(owner, request, self._history(await self.resolve(request.input, owner), owner))
-        seeds = (None if request.seed is None else (request.seed + i) % 2**64 for i in range(count))
-        plans = (structs.replace(plan, task=structs.replace(plan.task, seed=seed)) for seed in seeds)
-        runs = (Generation(self._builder(request, owner), plan, self._anticipation) for plan in plans)
-        return [Turn(self, owner, [], [], run) for run in runs]
+        with ExitStack() as unless_begun:
+            leases, turns = self.pool.request(profile.source.weights, count), []
+            for lease in leases:
+                unless_begun.callback(lease.release)
+            patience = 0 if request.background else KEEP_ALIVE_SECONDS / 2 if request.stream else None
+            is_loaded = await leases[0].wait(patience)
+            for choice, lease in enumerate(leases):
+                builder = preparation.builder()
+                prepare = partial(preparation.run, builder, lease, choice)
+                running = await prepare() if is_loaded else Waiting(builder, lease, prepare)
+                turns.append(Turn(self, profile, owner, earlier, given, running, lease, arrived_at))
+            unless_begun.pop_all()
+        return turns
 
     async def count(self, request: Request, owner: str) -> int:
-        items = [*await self._earlier(request, owner), *await self.resolve(request.input, owner)]
-        return await asyncio.to_thread(count_tokens, self.model, owner, request, self._history(items, owner))
+        profile = await self.pool.catalog.profile(request.model)
+        items = self._history([*await self._earlier(request, owner), *await self.resolve(request.input, owner)], owner)
+        (lease,) = self.pool.request(profile.source.weights)
+        try:
+            await lease.wait()
+            with lease.preparing() as engine:
+                seen = await self._gallery.show(engine, owner, items)
+                return await asyncio.to_thread(count_tokens, Model(profile, engine), owner, request, seen)
+        finally:
+            lease.release()
 
     async def resolve(self, items: Sequence[Item | ItemReference], owner: str) -> list[Item]:
         wanted = {item.id for item in items if isinstance(item, ItemReference)}
@@ -107,21 +126,4 @@ class Service:
         return []
 
     def _history(self, items: Sequence[Item], owner: str) -> list[Item]:
-        history = opened(items, self._sealer, owner)
-        return list(self.recall.restore(owner, history))
-
-    def _builder(self, request: Request, owner: str) -> Builder:
-        profile = self.model.profile
-        response = Response.answering(request, profile.name, first_set(request, profile.sampling))
-        seal = partial(self._sealer.seal, purpose="reasoning", owner=owner)
-        return Builder(response, profile.settings.reasoning.events, seal)
-
-    async def _generation(self, owner: str, request: Request, items: Sequence[Item]) -> Run:
-        return Generation(self._builder(request, owner), await self._plan(owner, request, items))
-
-    async def _plan(self, owner: str, request: Request, items: Sequence[Item]) -> Plan:
-        """A long prompt or a grammar is made in a thread, so that it holds up no other stream."""
-        is_plain = not request.tools and isinstance(request.text.format, PlainText)
-        if is_plain and len(items) < 8 and len(json.encode([request, items])) < _QUICK_BYTES:
-            return make_plan(self.model, owner, request, items)
-        return await asyncio.to_thread(make_plan, self.model, owner, request, items)
+        return list(self.recall.restore(owner, opened(items, self.store.sealer, owner)))

@@ -6,6 +6,7 @@ from tests.app.test_websocket import Client, opened
 from tests.scripted import WORKER
 from tests.server import Server
 
+PUBLIC = ("/health", "/", "/static/{name:str}", "/docs", "/openapi.json")
 CALL = '<think>A private thought.</think><tool_call>\n{"name": "f", "arguments": {}}\n</tool_call>'
 
 
@@ -40,13 +41,13 @@ def keyed(scripted_folder, tmp_path_factory):
     server.close()
 
 
-def test_every_route_but_health_needs_a_key(keyed):
+def test_every_route_but_health_and_the_pages_needs_a_key(keyed):
     keyed.http.headers["authorization"] = "Bearer wrong"
     routes = [route for route in keyed.application.routes if route.scope_type == "http"]
     for route in routes:
         for method in route.methods - {"OPTIONS"}:
             status = keyed.http.request(method, route.path_format, json={}).status_code
-            assert status == (200 if route.path == "/health" else 401), route.path
+            assert (status == 401) != (route.path in PUBLIC), route.path
     with pytest.raises(InvalidStatus), opened(keyed):
         pass
     with opened(keyed, additional_headers={"x-api-key": "ada"}) as connection:

@@ -22,7 +22,8 @@ def test_serve_loads_a_hub_model_says_where_and_answers_the_sdk(tmp_path):
         with openai.OpenAI(base_url=server.url, api_key="unused") as client:
             answer = client.responses.create(model=SMALL, input="What is the capital of France?", temperature=0)
         server.send_signal(signal.SIGINT)
-        _, log = server.communicate(timeout=30)
+        server.wait(30)
+        log = server.log()
     assert "Paris" in answer.output_text
     assert all(word in server.greeting for word in ("CPU", "8,192 tokens", f"curl {server.url}/responses"))
     assert "Traceback" not in log and "France" not in log

@@ -140,7 +140,7 @@ def test_a_turn_that_the_client_changed_gets_a_fresh_encode(server, script, chan
 
 
 def test_the_cache_of_text_changes_no_ids(server, script):
-    profile, chance = server.service.model.profile, random.Random(3)
+    profile, chance = server.profile, random.Random(3)
     words = ["<|im_end|>", "<|im_start|>", "<think>", "the", " weather", "\n", "é", "<"]
     for _ in range(300):
         text = "".join(chance.choices(words, k=chance.randint(1, 9)))

@@ -1,69 +1,131 @@
-"""A server outlives its engine."""
+"""A server outlives its engine, and no engine outlives its server."""
 
 import asyncio
 import os
 import signal
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from types import SimpleNamespace
 
 import httpx
 import pytest
+from websockets.sync.client import connect
 
 from app.engine.errors import EngineError
-from app.models import recovery
-from app.models.model import Model
-from tests.bench.machine import family
+from app.models import slot
+from tests.app.test_websocket import Client
+from tests.bench.machine import is_alive
 from tests.corpus import OWN_FILES
 from tests.process import SCRIPTED, serving
 from tests.scripted import Script, make_model
 from tests.server import frames, until
 
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="sends signals, and looks in /proc")
 
-@pytest.mark.skipif(sys.platform != "linux", reason="finds the engine in /proc")
-def test_a_killed_engine_fails_its_request_and_comes_back(tmp_path):
-    folder = make_model(tmp_path / "model", OWN_FILES["tagged"].read_text(encoding="utf-8"), ["<think>", "</think>"])
-    script = Script(folder)
-    with serving([*SCRIPTED, folder, 0], tmp_path / "home") as server, httpx.Client(base_url=server.url) as http:
-        health = server.url.removesuffix("v1") + "health"
+
+@pytest.fixture
+def script(tmp_path):
+    return Script(make_model(tmp_path / "model", OWN_FILES["tagged"].read_text("utf-8"), ["<think>", "</think>"]))
+
+
+@contextmanager
+def served(script, settings=""):
+    (config := script.folder.with_name("config.yaml")).write_text(settings)
+    with (
+        serving([*SCRIPTED, script.folder, 0, config], script.folder.with_name("home")) as server,
+        httpx.Client(base_url=server.url, timeout=60) as server.http,
+    ):
+        server.health = lambda: httpx.get(f"{server.root}/health")
+        yield server
+
+
+@contextmanager
+def streaming(server, script, input):
+    """Gives a function that waits for the last event."""
+    count = len(script.prompts)
+    with server.http.stream("POST", "responses", json={"input": input, "stream": True}) as reply:
+        until(lambda: len(script.prompts) > count)
+        yield lambda: frames(reply.read().decode())[-1]["response"]
+
+
+def test_an_engine_that_is_killed_or_hangs_fails_its_request_and_comes_back(script):
+    with served(script, "engine: {hang_seconds: 2}") as server:
         script.say("Hm.</think>Noted.")
-        first = http.post("responses", json={"input": "Hi"}).json()
+        script.say("word " * 3000, when="Go on.", delay=0.05)
+        script.hang(when="Stand still.")
+        first = server.http.post("responses", json={"input": "Hi"}).json()
 
+        with streaming(server, script, "Go on.") as ending:
+            os.kill(script.engines[0], signal.SIGKILL)
+            assert "killed" in ending()["error"]["message"]
+        assert (server.health().status_code, server.health().json()) == (503, {"status": "unavailable"})
+        assert server.http.get(f"responses/{first['id']}").json() == first
+        second = server.http.post("responses", json={"input": "So?", "previous_response_id": first["id"]})
+        assert (second.json()["status"], server.health().status_code) == ("completed", 200)
+
+        with streaming(server, script, "Stand still.") as ending:
+            until(lambda: server.health().status_code == 503)
+            assert "hung" in ending()["error"]["message"]
+        assert not is_alive(script.engines[1])
+        until(lambda: server.health().status_code == 200)
+
+        with streaming(server, script, "Stand still."):
+            server.kill()
+        until(lambda: not is_alive(script.engines[2]))
+        assert "Traceback" not in server.log()
+
+
+def test_sigterm_lets_every_kind_of_request_finish_and_takes_no_more(script):
+    script.say([*script.encode("Hm.</think>"), *range(33, 90)], delay=0.03)
+    with (
+        served(script) as server,
+        connect(f"ws{server.url.removeprefix('http')}/responses") as socket,
+        ThreadPoolExecutor() as pool,
+    ):
+        over_socket = pool.submit(Client(socket).create, input="Hi")
+        background = server.http.post("responses", json={"input": "Hi", "background": True}).json()["id"]
+        until(lambda: len(script.prompts) == 2)
+        with streaming(server, script, "Hi") as ending:
+            server.terminate()
+            until(lambda: server.health().json() == {"status": "draining"})
+            assert server.http.post("responses", json={"input": "Late."}).status_code == 503
+            assert (ending()["status"], over_socket.result()["status"]) == ("completed", "completed")
+        assert (server.wait(30), is_alive(script.engines[0])) == (0, False)
+    with served(script, "server: {drain_seconds: 0.2}") as server:
+        assert server.http.get(f"responses/{background}").json()["status"] == "completed"
         script.say("word " * 3000, delay=0.05)
-        with http.stream("POST", "responses", json={"input": "Go on.", "stream": True}) as reply:
-            until(lambda: len(script.prompts) == 2)
-            [engine] = set(family(server.pid)) - {server.pid}
-            os.kill(engine, signal.SIGKILL)
-            last = frames(reply.read().decode())[-1]
-        assert last["type"] == "response.failed"
-        assert "killed" in last["response"]["error"]["message"]
-        assert http.get(health).status_code == 503
-        assert http.get(f"responses/{first['id']}").json() == first
+        with streaming(server, script, "Hi") as ending:
+            server.terminate()
+            assert "shut down" in ending()["error"]["message"]
+        assert server.wait(30) == 0
 
-        until(lambda: http.get(health).status_code == 200)
-        script.say("Hm.</think>Back.")
-        second = http.post("responses", json={"input": "So?", "previous_response_id": first["id"]}).json()
-        assert second["output"][-1]["content"][0]["text"] == "Back."
 
-        server.send_signal(signal.SIGINT)
-        assert "Traceback" not in server.communicate(timeout=30)[1]  # returns once the new engine has gone too
+def test_ctrl_c_ends_running_requests_at_once_with_a_terminal_event(script):
+    script.say("word " * 3000, delay=0.05)
+    with served(script, "server: {drain_seconds: 600}") as server:
+        with streaming(server, script, "Hi") as ending:
+            server.send_signal(signal.SIGINT)
+            assert ending()["status"] == "failed"
+        assert (server.wait(30), is_alive(script.engines[0]), "Traceback" in server.log()) == (0, False, False)
 
 
 def test_the_pause_doubles_with_each_failure_and_a_long_life_resets_it(monkeypatch, caplog):
     clock, pauses = SimpleNamespace(now=0), []
-    starts = [EngineError("No memory."), OSError("No processes."), *[5] * 5, 3600, 5]  # or the seconds lived
+    starts = [5, EngineError("No memory."), OSError("No processes."), *[5] * 5, 3600, 5]  # or the seconds lived
 
     class Mortal:
-        alive, ready = True, SimpleNamespace(context_size=1)
-
         def __init__(self, seconds):
             self.seconds = seconds
 
         async def death(self):
             clock.now += self.seconds
-            self.alive = False
             return "It died."
 
-    async def start():
+        async def close(self):
+            pass
+
+    async def start(weights):
         if not starts:
             raise asyncio.CancelledError
         if isinstance(outcome := starts.pop(0), Exception):
@@ -73,9 +135,11 @@ def test_the_pause_doubles_with_each_failure_and_a_long_life_resets_it(monkeypat
     async def sleep(seconds):
         pauses.append(seconds)
 
-    monkeypatch.setattr(recovery, "time", SimpleNamespace(monotonic=lambda: clock.now))
-    monkeypatch.setattr(recovery, "asyncio", SimpleNamespace(sleep=sleep))
-    with pytest.raises(asyncio.CancelledError):
-        asyncio.run(recovery.keep_running(Model(None, Mortal(5)), start))
+    async def keep():
+        await asyncio.wait([slot.Slot("model", None, start, lambda *_: None).task])
+
+    monkeypatch.setattr(slot, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    monkeypatch.setattr(slot, "asyncio", SimpleNamespace(sleep=sleep, create_task=asyncio.create_task))
+    asyncio.run(keep())
     assert pauses == [1, 2, 4, 8, 16, 32, 60, 60, 1, 2]
     assert "again in 2 s. No memory." in caplog.text

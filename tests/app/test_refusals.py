@@ -49,11 +49,14 @@ def test_a_wrong_field_is_named(server, path, body, param):
 
 
 @pytest.mark.parametrize("path", ["responses", "chat/completions"])
-@pytest.mark.parametrize(
-    "body", [b"", b"{", b"[]", b'{"input": "\xff"}', b'{"input": NaN}', b"[" * 100_000], ids=range(6)
-)
+@pytest.mark.parametrize("body", [b"", b"{", b"[]", b'{"input": "\xff"}', b'{"input": NaN}'], ids=range(5))
 def test_a_body_that_is_not_a_json_object_is_refused(server, path, body):
     assert server.refusal(path, body)["code"] == "invalid_json"
+
+
+@pytest.mark.parametrize("path", ["responses", "chat/completions"])
+def test_a_body_that_is_too_deep_to_decode_is_told_the_limit(server, path):
+    assert "nested more than 100 levels" in server.refusal(path, b"[" * 100_000)["message"]
 
 
 def test_a_schema_that_is_nested_too_deeply_is_refused(server):

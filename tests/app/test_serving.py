@@ -3,6 +3,7 @@
 import json
 import math
 import random
+from contextlib import ExitStack
 
 import pytest
 
@@ -344,6 +345,23 @@ def test_a_client_that_leaves_cancels_its_job(server, script, path, stream, n):
         )
         until(lambda: script.batches)
     until(lambda: len(script.cancelled) == len(script.prompts))
+
+
+def test_a_client_that_leaves_in_the_queue_or_in_a_prefill_cancels_its_job(server, script):
+    """The cache holds four of these prompts, so four are being read and two wait."""
+
+    def begun(mark):
+        body = {"input": f"{mark} At length. " + "~" * 30000, "stream": True}
+        return server.http.stream("POST", "/v1/responses", json=body)
+
+    script.say("word " * 3000, when="At length.", delay=0.3)
+    with ExitStack() as clients:
+        for mark in range(6):
+            clients.enter_context(begun(mark))
+        until(lambda: len(script.prompts) == 6)
+        assert script.batches == []
+    until(lambda: len(script.cancelled) == 6)
+    assert server.respond(input="Hi")["status"] == "completed"
 
 
 def test_a_long_silence_is_filled_with_real_events(server, script, monkeypatch):

@@ -1,5 +1,6 @@
 """Stored responses, chains, references and conversations."""
 
+import random
 import sqlite3
 import stat
 import sys
@@ -28,7 +29,7 @@ def user(content):
 
 
 def sql(server, query):
-    with server.store.engine.connect() as db:
+    with server.store.backend.reading.connect() as db:
         return db.execute(text(query)).all()
 
 
@@ -157,7 +158,7 @@ def test_deleting_an_ancestor_leaves_the_chain_whole_and_deleting_all_leaves_not
 def test_what_is_past_retention_is_gone_but_shortens_no_chain(server, script):
     old, lonely = chain(server, "ancient-1")[0], chain(server, "forgotten-2")[0]
     new = server.respond(input="recent-3", previous_response_id=old)["id"]
-    with server.store.engine.begin() as db:
+    with server.store.backend.reading.begin() as db:
         db.execute(
             text(f"update responses set created_at = {int(time.time()) - 31 * 86400} where id in ('{old}', '{lonely}')")
         )
@@ -190,9 +191,9 @@ def full_disk(server):
         if statement.startswith("INSERT INTO responses"):
             cursor.execute("INSERT INTO no_such_table VALUES (1)")
 
-    event.listen(server.store.engine, "before_cursor_execute", refuse)
+    event.listen(server.store.backend.writing, "before_cursor_execute", refuse)
     yield
-    event.remove(server.store.engine, "before_cursor_execute", refuse)
+    event.remove(server.store.backend.writing, "before_cursor_execute", refuse)
 
 
 def test_a_failed_write_fails_the_response_and_leaves_nothing_behind(server, script, full_disk):
@@ -237,15 +238,25 @@ def test_options_that_cannot_be_honoured_are_refused(server, body, param):
     assert server.refusal("responses", {"input": "Hi"} | body)["param"] == param
 
 
+@pytest.mark.parametrize("id", ["a\0b", random.Random(0).randbytes(5000).hex()], ids=["nul", "long"])
+def test_any_id_that_a_client_makes_up_is_kept_and_found(server, script, id):
+    stored = server.respond(input=[{"id": id, **user("An odd one.")}])["id"]
+    assert get(server, f"responses/{stored}/input_items")["first_id"] == id
+    server.respond(input=[{"id": id}])
+    assert "An odd one." in last_prompt(script)
+    assert server.refusal("responses", {"input": "a", "previous_response_id": id})["param"] == "previous_response_id"
+    server.refusal("responses", {"input": "a", "conversation": id}, 404)
+
+
 def test_the_migrations_build_the_schema_that_the_code_uses(server):
-    with server.store.engine.connect() as db:
+    with server.store.backend.reading.connect() as db:
         assert compare_metadata(MigrationContext.configure(db), tables.metadata) == []
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no file modes")
 def test_only_the_owner_can_read_the_data(tmp_path):
     store = Store(Home(tmp_path / "new"), 30)
-    modes = {path.name: stat.S_IMODE(path.stat().st_mode) for path in [store.home.folder, *store.home.folder.iterdir()]}
+    modes = {path.name: stat.S_IMODE(path.stat().st_mode) for path in [tmp_path / "new", *(tmp_path / "new").iterdir()]}
     assert {name: modes[name] for name in ("new", "secret", "ponder.db", "ponder.db-wal")} == {
         "new": 0o700,
         "secret": 0o600,

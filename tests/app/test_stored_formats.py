@@ -25,6 +25,9 @@ def test_a_stored_format_still_opens(dump, scripted_folder, script, tmp_path, mo
             assert server.http.get(f"/v1/responses/{response['id']}").json().items() >= response.items()
         assert len(frames(server.http.get(f"/v1/responses/{background['id']}?stream=true").text)) > 8
         assert server.sdk.conversations.items.list(told["conversation"]["id"]).data[0].content[0].text == "A seed."
+        if crashed := told.get("crashed"):
+            events = frames(server.http.get(f"/v1/responses/{crashed}?stream=true").text)
+            assert (events[-2]["type"], events[-1]["type"]) == ("response.output_text.delta", "response.failed")
 
         server.use("tagged")
         sealed = {"type": "reasoning", "encrypted_content": first["output"][0]["encrypted_content"]}

@@ -4,7 +4,7 @@ import pytest
 from websockets.exceptions import ConnectionClosedOK
 from websockets.sync.client import connect
 
-from app.http import socket
+from app.http import websocket
 from tests import spec
 from tests.reading import message, thought
 from tests.server import plain_items
@@ -127,7 +127,7 @@ def test_closing_the_socket_cancels_the_job(script, client):
 
 
 def test_a_connection_has_an_age_limit(server, monkeypatch):
-    monkeypatch.setattr(socket, "LIFETIME_SECONDS", 0.01)
+    monkeypatch.setattr(websocket, "LIFETIME_SECONDS", 0.01)
     with opened(server) as connection:
         assert Client(connection).receive()["error"]["code"] == "websocket_connection_limit_reached"
         with pytest.raises(ConnectionClosedOK):

@@ -14,8 +14,8 @@ from tests.bench.contestants import Decoder, Server, running, serving
 PONDER = [
     sys.executable,
     "-c",
-    "import sys; from app.cli.serve import serve; from app.models.locate import locate; "
-    "serve(locate(sys.argv[1], None, {'server': {'port': int(sys.argv[2])}}), 'tests.bench.processes.worker')",
+    "import sys; from app.cli.serve import serve; "
+    "serve(sys.argv[1], None, {'server': {'port': int(sys.argv[2])}}, 'tests.bench.processes.worker')",
     "{model}",
     "{port}",
 ]

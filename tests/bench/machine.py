@@ -12,11 +12,13 @@ from pathlib import Path
 def hardware():
     named = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     cpu = f"{len(os.sched_getaffinity(0))} cores of {named[1] if named else os.uname().machine}"
-    gpus = []
-    if shutil.which("nvidia-smi") and os.environ.get("CUDA_VISIBLE_DEVICES") != "":
-        listed = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True).stdout
-        gpus = re.findall(r"GPU \d+: (.*?) \(", listed)
-    return ", ".join([cpu, *(gpus or ["no GPU"])])
+    return ", ".join([cpu, *(gpus() or ["no GPU"])])
+
+
+def gpus():
+    if not shutil.which("nvidia-smi") or os.environ.get("CUDA_VISIBLE_DEVICES") == "":
+        return []
+    return re.findall(r"GPU \d+: (.*?) \(", subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True).stdout)
 
 
 def family(pid):
@@ -29,6 +31,14 @@ def family(pid):
     for member in found:
         found += [child for child, parent in parents.items() if parent == member]
     return found
+
+
+def is_alive(pid):
+    """An orphan that has ended may never be reaped."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False
 
 
 def cpu_seconds(pid):

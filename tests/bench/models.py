@@ -2,6 +2,7 @@
 
 plain     SmolLM2-135M as it is published
 agent     the same weights, with Qwen's tags in the tokenizer and Qwen3.5's template
+          On a GPU, for which SmolLM2 is far too small, random EXL3 weights in the shape of Qwen3-8B
 instant   that tokenizer and template without weights: a forward pass costs nothing
 """
 
@@ -16,6 +17,7 @@ from tokenizers import Tokenizer
 
 from app.models.locate import locate
 from tests import corpus
+from tests.bench import machine
 from tests.bench.script import Script
 
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -52,7 +54,8 @@ class Folder:
 
 
 def make(kind, path, template=TEMPLATE, vocabulary=None, context=None):
-    source = locate(SMALL, None, {}, weights=kind != "instant").path
+    is_large = kind == "agent" and machine.gpus()
+    source = locate(SMALL, None, {}, weights=kind != "instant" and not is_large).path
     config, tokenizer, settings = (
         _read(source / f"{name}.json") for name in ("config", "tokenizer", "tokenizer_config")
     )
@@ -70,6 +73,12 @@ def make(kind, path, template=TEMPLATE, vocabulary=None, context=None):
     if kind == "instant":
         (path / "instant").touch()
         save_file({}, weights)
+    elif is_large:
+        from tests.bench import weights as large  # brings torch
+
+        config |= large.CONFIG
+        if not weights.exists():
+            large.write(weights, config["vocab_size"])
     elif not weights.exists():
         weights.symlink_to((source / weights.name).resolve())
     shutil.copyfile(source / "generation_config.json", path / "generation_config.json")

@@ -4,7 +4,7 @@ import copy
 
 import pytest
 
-from app.http import chat, responses, socket
+from app.http import chat, responses, websocket
 from tests.clients.launch import CONTEXT
 from tests.conftest import ADDED, SPECIAL
 from tests.corpus import OWN_FILES, OWN_STOPS
@@ -12,7 +12,7 @@ from tests.scripted import make_model
 
 PARSERS = {
     "http": (responses, "parse_request"),
-    "websocket": (socket, "parse_request"),
+    "websocket": (websocket, "parse_request"),
     "chat": (chat, "parse_chat_request"),
 }
 

@@ -19,6 +19,10 @@ TIMEOUT_SECONDS = 120
 
 def launch(command, home, cwd=None, **variables):
     """The JSON lines that the command printed."""
+    return [json.loads(line) for line in output_of(command, home, cwd, **variables).split("\n") if line]
+
+
+def output_of(command, home, cwd=None, **variables):
     environment = {"PATH": os.environ["PATH"], "HOME": str(home), "DO_NOT_TRACK": "1", **variables}
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
     with subprocess.Popen(command, cwd=cwd or home, env=environment, start_new_session=True, **pipes) as process:
@@ -29,4 +33,4 @@ def launch(command, home, cwd=None, **variables):
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)
     assert process.returncode == 0, output + errors
-    return [json.loads(line) for line in output.split("\n") if line]
+    return output

@@ -20,6 +20,7 @@ def endless(model, prompt, max_tokens=12, **options):
 
 class AnyDevice:
     tolerance: float
+    resumes_within_a_page = True
 
     @pytest.mark.parametrize("length", [1, 40, 256, 257, 2300])
     def test_logits_are_those_of_transformers(self, model, engine, length):
@@ -42,7 +43,7 @@ class AnyDevice:
         shared = prompt_of(600, seed="shared")
         first = engine.finish(engine.submit(endless(model, [*shared, 1, 2, 3])))
         second = engine.finish(engine.submit(endless(model, [*shared, 4, 5, 6])))
-        assert (first.cached, second.cached) == (0, 600)
+        assert (first.cached, second.cached) == (0, 600 if self.resumes_within_a_page else 512)
         model.check([*shared, 4, 5, 6], second, self.tolerance)
 
     def test_logits_stay_right_across_a_requeue(self, model, engine):

@@ -34,6 +34,9 @@ class Driver:
     def wait(self, awaitable):
         return self.runner.run(asyncio.wait_for(awaitable, 120))
 
+    def rest(self, seconds):
+        self.wait(asyncio.sleep(seconds))
+
     def next(self, job):
         return self.wait(anext(job))
 

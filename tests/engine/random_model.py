@@ -7,6 +7,7 @@ import pytest
 import torch
 import transformers
 
+from tests.corpus import OWN_FILES
 from tests.scripted import Script, make_model
 
 SHAPE = {
@@ -28,8 +29,10 @@ def prompt_of(length, seed):
 
 
 class RandomModel:
-    def __init__(self, folder, model_type="qwen3", **options):
-        self.folder = make_model(folder, template="")
+    def __init__(self, folder, model_type="qwen3", chats=False, **options):
+        self.template = OWN_FILES["envelope"]
+        chat = self.template.read_text(encoding="utf-8"), ["<think>", "</think>", "<tool_call>"], ["<|im_start|>"]
+        self.folder = make_model(folder, *(chat if chats else [""]))
         self.vocabulary = Script(folder).tokenizer.get_vocab_size()
         self.stop = json.loads((self.folder / "config.json").read_text())["eos_token_id"]
         tokens = {"eos_token_id": self.stop, "bos_token_id": None, "pad_token_id": None}

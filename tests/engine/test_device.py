@@ -5,12 +5,16 @@ import os
 import sys
 import sysconfig
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
+from click.testing import CliRunner
 
-from app.engine import device
+from app.cli import main
+from app.engine import building, device
 from app.engine.errors import EngineError
+from tests.server import until
 
 
 @pytest.fixture
@@ -20,7 +24,8 @@ def machine(monkeypatch, tmp_path):
         monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
         monkeypatch.setenv("PATH", "")
         monkeypatch.setattr(device, "has_nvidia_driver", lambda: driver)
-        monkeypatch.setattr(device, "_has_compiler", lambda: compiler)
+        monkeypatch.setattr(building, "compiler", lambda: "nvcc" if compiler else None)
+        monkeypatch.setenv("TORCH_EXTENSIONS_DIR", str(tmp_path / "built"))
         monkeypatch.setattr(torch.version, "cuda", cuda)
         monkeypatch.setattr(torch.version, "hip", None)
         monkeypatch.setattr(torch.cuda, "is_available", lambda: bool(driver and cuda and reachable))
@@ -46,11 +51,37 @@ def test_a_gpu_is_used_if_there_is_one(machine, parts, expected):
     assert device.use_gpu() is expected
 
 
-def test_a_first_build_is_announced_and_can_find_ninja(machine, caplog):
+def test_a_first_build_says_how_far_it_is_and_no_killed_one_blocks_it(machine, caplog, monkeypatch, tmp_path):
+    def compile(module):
+        assert not (folder / "lock").exists()
+        assert sysconfig.get_path("scripts") in os.environ["PATH"]
+        (folder / "add.cuda.o").touch()
+        until(lambda: "1 of about" in caplog.text)
+        (folder / "exllamav3_ext.so").touch()
+
     machine(kernels=None, compiler=True)
-    assert device.use_gpu()
-    assert "compiles" in caplog.text
-    assert sysconfig.get_path("scripts") in os.environ["PATH"]
+    (folder := tmp_path / "built" / "exllamav3_ext").mkdir(parents=True)
+    (folder / "lock").touch()
+    monkeypatch.setattr(building, "importlib", SimpleNamespace(import_module=compile))
+    monkeypatch.setattr(building, "REPORT_SECONDS", 0.01)
+    assert device.use_gpu() and device.use_gpu()
+    assert caplog.text.count("compiles them") == 1
+
+
+@pytest.mark.parametrize(
+    ("parts", "code", "texts"),
+    [
+        ({}, 0, ["Made-up GPU, compute capability 8.9", "prebuilt", "Models run on the GPU."]),
+        ({"driver": False, "cuda": None}, 0, ["There is no GPU", "torch==2.13.0+cu132"]),
+        ({"kernels": None, "compiler": True}, 0, ["first start compiles", "nvcc", "exllamav3-1.7.4+cu132"]),
+        ({"kernels": None, "cuda": None}, 1, ["FAULT torch", "FAULT kernels", "exllamav3-1.7.4+cu132"]),
+    ],
+)
+def test_the_doctor_names_each_fault_and_gives_its_command_once(machine, parts, code, texts):
+    machine(**parts)
+    result = CliRunner().invoke(main, ["doctor"])
+    assert (result.exit_code, [text for text in texts if text not in result.output]) == (code, [])
+    assert result.output.count(".whl") <= 1
 
 
 @pytest.mark.parametrize("value", ["", "-1"])

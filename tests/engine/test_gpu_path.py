@@ -14,6 +14,7 @@ from app.engine.errors import EngineError
 from config.settings import EngineSettings
 from tests.engine.driver import task
 from tests.engine.random_model import RandomModel
+from tests.gpu.models import Qwen35
 
 # Importable only now that the shim is in place.
 with mock_triton():
@@ -21,6 +22,7 @@ with mock_triton():
     import exllamav3
 
     from app.engine import gpu
+    from app.engine.components import Components
     from app.engine.scheduler import Scheduler
 
 PAGE_BYTES = 256 * 2 * 2 * 2 * 128 * 2  # tokens, layers, K and V, heads, head size, bytes
@@ -136,16 +138,16 @@ def test_with_nothing_set_the_model_gets_its_whole_context(model, card):
 
 
 def test_the_library_finds_the_test_models_weights_and_they_are_counted(model, card):
-    described = gpu.load_model(model.folder, EngineSettings()).model
-    linears = [module.key for module in described if isinstance(module, exllamav3.modules.Linear)]
+    described = Components.describe(model.folder, EngineSettings())
+    linears = [module.key for module in described.target if isinstance(module, exllamav3.modules.Linear)]
     weights = model.network.state_dict()
-    assert gpu.weight_bytes(described) == sum(2 * weights[f"{key}.weight"].numel() for key in linears)
+    assert described.weight_bytes() == sum(2 * weights[f"{key}.weight"].numel() for key in linears)
 
 
 @pytest.mark.parametrize(("bits", "pages"), [(16, 9), (8, 17), (4, 34)])
 def test_fewer_cache_bits_fit_more_tokens(model, card, monkeypatch, bits, pages):
     monkeypatch.setattr(gpu, "WORKSPACE", 0)
-    weights = gpu.weight_bytes(gpu.load_model(model.folder, EngineSettings()).model)
+    weights = Components.describe(model.folder, EngineSettings()).weight_bytes()
     card.free = gpu.RESERVE + weights + 10 * PAGE_BYTES
     sizes = gpu.load_model(model.folder, EngineSettings(cache_bits=bits)).sizes
     assert (sizes.context, sizes.cache) == (min(4096, pages * 256), pages * 256)
@@ -174,9 +176,8 @@ def test_a_size_that_the_loader_cannot_fit_is_named(model, card, name):
 def test_a_recurrent_model_gets_as_many_slots_as_fit(recurrent, card):
     roomy = gpu.load_model(recurrent, EngineSettings())
     assert Scheduler(roomy).generator.max_batch_size == 64
-    card.free = (
-        gpu.RESERVE + gpu.weight_bytes(roomy.model) + 32 * gpu.cache_footprint(roomy.model, EngineSettings()).slot
-    )
+    described = Components.describe(recurrent, EngineSettings())
+    card.free = gpu.RESERVE + described.weight_bytes() + 32 * described.footprint().slot
     assert gpu.load_model(recurrent, EngineSettings()).cache.num_slots == 8
 
 
@@ -184,6 +185,53 @@ def test_a_recurrent_model_gets_as_many_slots_as_fit(recurrent, card):
 def test_a_recurrent_model_keeps_history_for_its_longest_draft(recurrent, card, drafting, history):
     loaded = gpu.load_model(recurrent, EngineSettings(drafting=drafting))
     assert Scheduler(loaded).generator.longest_draft == loaded.cache.max_history == history
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"mtp": True}, "Remove engine.mtp"),
+        ({"cpu_moe_layers": 1}, "Remove engine.cpu_moe_layers"),
+        ({"gpu_split": (1, 1)}, "engine.gpu_split names 2 GPUs"),
+        ({"gpu_split": (0.001,)}, "Raise engine.gpu_split"),
+        ({"gpu_split": (0.1,), "context_size": 10**6}, "Lower engine.context_size"),
+    ],
+)
+def test_a_setting_that_cannot_work_is_named(model, card, settings, cause):
+    with pytest.raises(EngineError, match=cause):
+        gpu.load_model(model.folder, EngineSettings(**settings))
+
+
+def test_memory_that_runs_out_in_a_long_prefill_is_found_at_load(model, card, monkeypatch):
+    def forward(model, input_ids, params):
+        if input_ids.shape[1] > 1000:
+            stats["num_ooms"] += 1
+            raise torch.OutOfMemoryError
+
+    stats = {"num_ooms": 0}
+    monkeypatch.setattr(torch.cuda, "memory_stats", lambda device: stats)
+    monkeypatch.setattr(exllamav3.Model, "forward", forward)
+    with pytest.raises(EngineError, match=r"Lower engine\.context_size"):
+        gpu.load_model(model.folder, EngineSettings(context_size=4096))
+
+
+def test_a_draft_model_is_counted_and_gets_a_cache_of_the_same_size(model, card):
+    alone, both = (Components.describe(model.folder, EngineSettings(draft_model=d)) for d in (None, str(model.folder)))
+    assert (both.weight_bytes(), both.footprint().page) == (2 * alone.weight_bytes(), 2 * alone.footprint().page)
+    with surplus_keywords("app.engine") as surplus:
+        generator = Scheduler(gpu.load_model(model.folder, both.settings)).generator
+    assert (generator.draft_cache.max_num_tokens, surplus["Generator.__init__"]) == (
+        generator.cache.max_num_tokens,
+        set(),
+    )
+
+
+def test_a_vision_tower_and_an_mtp_head_are_found_and_a_plain_drafter_is_refused_beside_the_tower(model, tmp_path):
+    folder = Qwen35(tmp_path).folder
+    assert len(list(Components.describe(folder, EngineSettings(mtp=True)))) == 3
+    assert len(list(Components.describe(folder, EngineSettings(draft_model=str(model.folder), vision=False)))) == 2
+    with pytest.raises(EngineError, match=r"engine\.vision to false"):
+        Components.describe(folder, EngineSettings(draft_model=str(model.folder)))
 
 
 def test_an_unknown_architecture_is_named(tmp_path, card):

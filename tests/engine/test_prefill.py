@@ -23,7 +23,7 @@ def scheduler(folder):
 def test_a_prompt_sent_ahead_is_cached_and_is_no_job(folder):
     script, prompt = Script(folder), noise(0, 700)
     with running(folder, WORKER) as engine:
-        engine.engine.prefill_when_idle(prompt, "tenant")
+        engine.engine.prefill_when_idle(Prefill(prompt, "tenant"))
         assert script.wait_for_prefill() == [prompt]
         assert script.prompts == script.cancelled == []
         assert engine.run([*prompt, 60]).cached == 0

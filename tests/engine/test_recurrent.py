@@ -50,7 +50,7 @@ def test_a_conversation_goes_through_the_engines_process(tmp_path):
     script.say(reply)
     script.say(reply, when="slow", delay=0.02)
     with running(folder, WORKER) as engine:
-        engine.engine.prefill_when_idle(prompt[:1100], None)
+        engine.engine.prefill_when_idle(Prefill(prompt[:1100]))
         script.wait_for_prefill()
         cancelled = engine.submit(task(script.encode("slow")))
         engine.next(cancelled)

@@ -1,56 +1,113 @@
-"""The engine on a CUDA GPU, with ExLlamaV3's own kernels."""
+"""The engine on a CUDA GPU, with ExLlamaV3's own kernels: each kind of model, and each way to run one."""
 
 import pytest
 import torch
 
-from app.engine.client import EngineError
+from app.engine.protocol import Prefill
 from tests.engine.any_device import AnyDevice, endless
-from tests.engine.driver import running
-from tests.engine.random_model import RandomModel, prompt_of
-
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
-
-
-@pytest.fixture(scope="module")
-def model(tmp_path_factory):
-    return RandomModel(tmp_path_factory.mktemp("model"))
+from tests.engine.driver import merge, running
+from tests.engine.random_model import prompt_of
+from tests.gpu import models
+from tests.server import until
 
 
-class TestHalfPrecisionCache(AnyDevice):
+class OnGpu(AnyDevice):
     tolerance = 0.05
+    settings = {}
 
     @pytest.fixture(scope="class")
     @classmethod
-    def engine(cls, model):
-        with running(model.folder) as engine:
+    def model(cls, dense):
+        return dense
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    def engine(cls, model, tmp_path_factory):
+        with cls.start(model, tmp_path_factory.mktemp("work")) as engine:
             yield engine
+
+    @classmethod
+    def start(cls, model, scratch):
+        return running(model.folder, **cls.settings)
 
     def test_the_model_is_on_the_gpu_with_its_whole_context(self, engine):
         assert engine.engine.ready.device == torch.cuda.get_device_name(0)
         assert engine.engine.ready.context_size == 4096
 
+    def test_what_is_read_while_idle_serves_a_later_job(self, model, engine):
+        def result():
+            prompt = prompt_of(600, seed=len(tried))
+            engine.engine.prefill_when_idle(Prefill(prompt, "idle"))
+            engine.rest(0.5)
+            tried.append([*prompt, 1, 2])
+            done = engine.finish(engine.submit(endless(model, tried[-1], cache_salt="idle")))
+            return done.cached >= 512 and done
 
-class TestQuantizedCache(AnyDevice):
+        tried = []
+        done = until(result)
+        model.check(tried[-1], done, self.tolerance)
+
+
+class TestDense(OnGpu):
+    pass
+
+
+class TestQuantizedCache(OnGpu):
     tolerance = 0.15
+    settings = {"cache_bits": 8}
+
+
+class TestTensorParallel(OnGpu):
+    settings = {"tensor_parallel": True, "gpu_split": (8,)}
+
+
+class TestDraftModel(OnGpu):
+    @classmethod
+    def start(cls, model, scratch):
+        return running(model.folder, draft_model=str(model.folder))
+
+    def test_a_drafter_that_is_always_right_saves_most_steps(self, model, engine):
+        prompt = prompt_of(40, seed="itself")
+        steps = engine.steps(engine.submit(endless(model, prompt, 100)))
+        assert len(steps) < 40
+        model.check(prompt, merge(steps), self.tolerance)
+
+
+class TestExl3(OnGpu):
+    tolerance = 0.15
+
+    @classmethod
+    def start(cls, model, scratch):
+        return running(models.quantized(model, scratch), **cls.settings)
+
+
+class TestExpertsOnTheCpu(TestExl3):
+    settings = {"cpu_moe_layers": 1}
 
     @pytest.fixture(scope="class")
     @classmethod
-    def engine(cls, model):
-        with running(model.folder, cache_bits=8) as engine:
-            yield engine
+    def model(cls, tmp_path_factory):
+        return models.mixture(tmp_path_factory.mktemp("mixture"))
 
 
-def test_the_smallest_cache_can_be_filled(model):
-    prompt = prompt_of(200, seed=0)
-    with running(model.folder, cache_size=256) as engine:
-        result = engine.finish(engine.submit(endless(model, prompt, 56)))
-    assert len(result.tokens) == 56
-    model.check(prompt, result, TestHalfPrecisionCache.tolerance)
+class TestSlidingWindow(OnGpu):
+    resumes_within_a_page = False
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    def model(cls, tmp_path_factory):
+        return models.windowed(tmp_path_factory.mktemp("windowed"))
 
 
-def test_a_cache_beyond_the_memory_names_the_setting(model):
-    with (
-        pytest.raises(EngineError, match=r"Lower engine\.cache_size"),
-        running(model.folder, cache_size=2**30),
-    ):
-        pass
+class TestLinearAttention(OnGpu):
+    tolerance = 0.1  # its state is kept in half precision
+    resumes_within_a_page = False
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    def model(cls, hybrid):
+        return hybrid
+
+
+class TestMtp(TestLinearAttention):
+    settings = {"mtp": True}

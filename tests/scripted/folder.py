@@ -19,7 +19,14 @@ Hello world! One, two, three, four. What do we know? Nothing more than reasoning
 
 
 def make_model(
-    folder, template, added_tokens=(), special_tokens=(), stop_tokens=("<|im_end|>",), context=8192, state=None
+    folder,
+    template,
+    added_tokens=(),
+    special_tokens=(),
+    stop_tokens=("<|im_end|>",),
+    context=8192,
+    state=None,
+    sees=False,
 ):
     """`added_tokens` are single tokens but not special. Stop tokens are special, and the first is the EOS.
 
@@ -37,6 +44,7 @@ def make_model(
             "max_position_embeddings": context,
             "eos_token_id": stop_ids[0],
             "scripted_state": state,
+            "vision_config": {"scripted": True} if sees else None,
         },
         "generation_config.json": {"eos_token_id": stop_ids},
         "tokenizer_config.json": {"chat_template": template, "eos_token": stop_tokens[0]},

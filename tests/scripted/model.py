@@ -1,6 +1,9 @@
 """The scripted model. It caches token ids in place of keys and values, and only ever sets logits."""
 
+import ctypes
+import os
 import time
+from dataclasses import replace
 
 import torch
 
@@ -9,6 +12,7 @@ from app.engine.scheduler import Scheduler
 from app.engine.sizing import Footprint, choose_sizes
 from tests.scripted.script import Script
 from tests.scripted.states import STATES
+from tests.scripted.vision import ScriptedVision
 
 # Far enough apart that sampling at temperature 2 follows the script, and a logit bias of 100 overrules it.
 SCRIPTED_LOGIT = 90.0
@@ -28,6 +32,11 @@ class ScriptedModel(PagedModel):
             return
         if self.jobs[0].rule.fails_in == "prefill":
             raise RuntimeError("scripted failure")
+        if self.jobs[0].rule.fails_in == "hang":
+            ctypes.pythonapi.sleep(3600)  # holding the GIL, as a stuck kernel launch does
+        for token in input_ids[input_ids >= self.config.vocab_size].tolist():
+            if not any(each.first_index <= token < each.last_index for each in params["indexed_embeddings"]):
+                raise RuntimeError("an image's id came without its embedding")
         super().prefill(input_ids, params)
 
     def forward(self, input_ids, params):
@@ -86,18 +95,22 @@ class ScriptedScheduler(Scheduler):
 
     def __init__(self, folder, settings):
         self.script = Script(folder)
+        self.script.record("engines", os.getpid())
         self.batch = 0
         config = AnyConfig(folder)
         state = config.config_dict.get("scripted_state")
         model = RecurrentScriptedModel(config, STATES[state]) if state else ScriptedModel(config)
         model.scheduler = self
         sizes = choose_sizes(settings, model.config.max_position_embeddings, Footprint(page=1), 1 << 30)
-        super().__init__(model.attach(Pages(sizes.allocated, [()], torch.long), sizes, settings.drafting))
+        loaded = model.attach(Pages(sizes.allocated, [()], torch.long), sizes, settings.drafting)
+        sees = settings.vision and config.config_dict.get("vision_config")
+        super().__init__(replace(loaded, vision=ScriptedVision(self.script) if sees else None))
 
     def admit(self, number, task, grammar):
         if self.idle:
             self.batch = 0
         self.script.record("prompts", list(task.prompt))
+        self.script.record("samplings", task.sampling)
         super().admit(number, task, grammar)
         if job := self._jobs.get(number):
             job.rule = self.script.rule_for(list(task.prompt))

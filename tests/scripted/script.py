@@ -7,12 +7,14 @@ from pathlib import Path
 import msgspec
 from tokenizers import Tokenizer
 
+EDGE = 7  # the token on either side of an image
+
 
 class Rule(msgspec.Struct):
     when: str
     tokens: list[int]
     delay: float = 0
-    fails_in: str = ""  # "prefill", or "decode" once the tokens are written
+    fails_in: str = ""  # "prefill", "hang", or "decode" once the tokens are written
 
 
 class Script:
@@ -38,6 +40,10 @@ class Script:
         for one job alone, and not at all if the prompt is cached."""
         self.record("rules", Rule(when, self._tokens(after), fails_in="prefill" if in_prefill else "decode"))
 
+    def hang(self, when=""):
+        """Never return from the prefill."""
+        self.record("rules", Rule(when, [], fails_in="hang"))
+
     def clear(self):
         """Forget the rules and all that was seen. The engine's prefix cache stays."""
         for path in self.folder.glob("*.jsonl"):
@@ -47,6 +53,21 @@ class Script:
     def prompts(self):
         """The token ids of each prompt that the engine received, newest last."""
         return self._read("prompts", list[int])
+
+    @property
+    def samplings(self):
+        """The sampling options that came with each of `prompts`."""
+        return self._read("samplings", dict)
+
+    @property
+    def engines(self):
+        """The process id of each engine that began to load."""
+        return self._read("engines", int)
+
+    @property
+    def images(self):
+        """The size and the first pixel of each image that was embedded."""
+        return self._read("images", tuple[tuple[int, int], tuple[int, int, int]])
 
     @property
     def cancelled(self):

@@ -4,9 +4,8 @@ import sys
 from pathlib import Path
 
 from app.cli.serve import serve
-from app.models.locate import locate
 from tests.scripted import WORKER
 
 if __name__ == "__main__":
     folder, port, *config = sys.argv[1:]
-    serve(locate(folder, Path(config[0]) if config else None, {"server": {"port": int(port)}}), WORKER)
+    serve(folder, Path(config[0]) if config else None, {"server": {"port": int(port)}}, WORKER)

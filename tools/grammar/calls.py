@@ -17,7 +17,7 @@ from tools.grammar.lark import (
     string,
     without,
 )
-from tools.grammar.schemas import is_simple, prepare, tangle, variants
+from tools.grammar.schemas import anchor, is_simple, prepare, tangle, variants
 from tools.grammar.values import ValueRules, string_body, words
 from tools.schema import value_types
 from tools.syntax import PLACEHOLDER, TYPE_NAMES, Syntax, fill
@@ -111,13 +111,13 @@ class ArgumentRules:
 
     def _tagged(self, key: str | None, schema: Any) -> str:
         options = variants(schema, self._root)
-        types = frozenset().union(*(value_types(option, {"$defs": {"root": self._root}}) for option in options))
+        types = frozenset().union(*(value_types(option, anchor(self._root)) for option in options))
         if not options:
             raise Unenforceable(f"no value satisfies `{key}`")
         return either(self._tagged_variant(key, option, types) for option in options)
 
     def _tagged_variant(self, key: str | None, schema: Schema, types: frozenset[str]) -> str:
-        kinds = value_types(schema, {"$defs": {"root": self._root}})
+        kinds = value_types(schema, anchor(self._root))
         before, closer = self._around(key, is_string="string" in kinds)
         if "string" in kinds and not is_simple(schema):
             raise tangle(schema)

@@ -69,7 +69,7 @@ _PYTHON_TYPES: dict[str, list[type]] = {
 
 
 def prepare(schema: Any, root: Any = None, *, relaxed: bool = False) -> Any:
-    """Only what constrains a value, with references that start from `$defs/root`, where `rooted` puts it."""
+    """Only what constrains a value, with references that start from `$defs/root`, where `anchor` puts it."""
     root = schema if root is None else root
     if isinstance(schema, list):
         return [prepare(entry, root, relaxed=relaxed) for entry in schema]
@@ -96,9 +96,14 @@ def prepare(schema: Any, root: Any = None, *, relaxed: bool = False) -> Any:
     return kept
 
 
+def anchor(root: Any) -> Schema:
+    """The document into which a prepared schema's references point."""
+    return {"$defs": {"root": root}}
+
+
 def rooted(schema: Any, root: Any) -> Schema:
     """A part of a prepared schema, able to stand alone."""
-    return {"allOf": [schema], "$defs": {"root": root}} if "$ref" in repr(schema) else {"allOf": [schema]}
+    return {"allOf": [schema]} | (anchor(root) if "$ref" in repr(schema) else {})
 
 
 def variants(schema: Any, root: Any, seen: frozenset[str] = frozenset()) -> list[Schema]:
@@ -113,7 +118,7 @@ def variants(schema: Any, root: Any, seen: frozenset[str] = frozenset()) -> list
     if set(schema) == {"$ref"}:
         if (reference := schema["$ref"]) in seen:
             return []
-        if (target := resolve(reference, {"$defs": {"root": root}})) is None:
+        if (target := resolve(reference, anchor(root))) is None:
             raise Unenforceable(f"`$ref` {reference.replace('/$defs/root', '', 1)!r:.100} points to nothing")
         return variants(target, root, seen | {reference})
     if set(schema) == {"anyOf"} or (set(schema) == {"allOf"} and len(schema["allOf"]) == 1):

@@ -26,6 +26,10 @@ from config.settings import EngineSettings
 DTYPE = torch.float32
 ASSUMED_MEMORY = 8 << 30  # where the system does not say what is free
 LAYER_TYPES = {"full_attention", "sliding_attention"}
+GPU_SETTINGS = (
+    *("cache_bits", "ram_cache_gb", "disk_cache_dir"),
+    *("gpu_split", "tensor_parallel", "cpu_moe_layers", "draft_model", "mtp"),
+)
 
 
 class TransformersModel(PagedModel):
@@ -75,8 +79,9 @@ class TransformersModel(PagedModel):
 
 
 def load_model(folder: Path, settings: EngineSettings) -> Loaded:
-    if settings.cache_bits != 16:
-        raise EngineError("engine.cache_bits needs a GPU. Remove it to run on the CPU.")
+    for name in GPU_SETTINGS:
+        if getattr(settings, name) != getattr(EngineSettings(), name):
+            raise EngineError(f"engine.{name} needs a GPU. Remove it to run on the CPU.")
     config = AnyConfig(folder)
     if any(name.endswith(".trellis") for name in config.stc.tensor_file_map):
         raise EngineError("EXL3 weights need a GPU. On the CPU, use the model's original safetensors.")

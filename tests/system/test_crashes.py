@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
+from tests.bench.machine import family, is_alive
 from tests.corpus import OWN_FILES
 from tests.process import SCRIPTED, serving
 from tests.scripted import Script, make_model
@@ -73,9 +74,11 @@ def test_what_a_crash_cut_off_has_failed_but_another_servers_start_fails_nothing
         id = httpx.post(f"{first.url}/responses", json={"input": "Hi", "background": True}).json()["id"]
         with serving([*SCRIPTED, folder, 0], tmp_path / "home") as second:
             url = f"{second.url}/responses/{id}"
-            assert httpx.get(url).json()["status"] == "queued"
+            assert httpx.get(url).json()["status"] in ("queued", "in_progress")
+            [engine] = set(family(first.pid)) - {first.pid}
             first.kill()
-            first.communicate(timeout=30)  # returns only when the engine, which shares the pipe, has gone too
+            first.wait(30)
+            until(lambda: not is_alive(engine))
             assert httpx.get(url).json()["status"] == "failed"
-            [event] = frames(httpx.get(url, params={"stream": "true", "starting_after": 7}).text)
-            assert (event["type"], event["sequence_number"]) == ("response.failed", 8)
+            [event] = frames(httpx.get(url, params={"stream": "true", "starting_after": 7000}).text)
+            assert (event["type"], event["sequence_number"]) == ("response.failed", 7001)

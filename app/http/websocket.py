@@ -109,7 +109,7 @@ class _Session:
         parent.owed = []  # so that it takes no more steering
         steered = [message for _, messages in parent.steers for message in messages]
         try:
-            request = structs.replace(request, input=[*steered, *request.input])
+            request = structs.replace(request, input=[*steered, *request.input], stream=True)
             turn = await self._context.service.begin(request, self._context.owner, parent.history)
         except ApiError as error:
             await self._fail_steers(parent, f"The successor could not be created: {error}")
@@ -174,6 +174,7 @@ class _Session:
 
     async def _refuse(self, error: Exception) -> None:
         known = as_api_error(error)
+        self._context.service.metrics.refused(known)
         await self._socket.send_text(ev.encode({"type": "error", "status": known.status, "error": known.problem}))
 
     async def _send(self, event: ev.Event) -> None:

@@ -1,0 +1,1 @@
+"""Images in requests: from a URL to an embedding in the engine."""
