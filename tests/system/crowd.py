@@ -90,7 +90,8 @@ class Visitor:
         return _outcome(reply)
 
     def _words(self):
-        return " ".join(str(self.chance.random()) for _ in range(self.chance.choice([1, 3, 30])))
+        """Few different ones, since the tokenizer keeps thousands for each thread, and would fill up for minutes."""
+        return " ".join(map(str, self.chance.choices(range(1000, 1200), k=self.chance.choice([4, 12, 120]))))
 
 
 def _outcome(reply):

@@ -5,6 +5,7 @@ only from the installer.
 """
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -42,10 +43,10 @@ def sources(tmp_path_factory):
 @pytest.fixture(scope="module")
 def borrowed(tmp_path_factory):
     """The packages of an environment that has all of this one's but Ponder."""
-    run(sys.executable, "-m", "venv", folder := tmp_path_factory.mktemp("borrowed"))
+    run(sys.executable, "-m", "venv", "--upgrade-deps", folder := tmp_path_factory.mktemp("borrowed"))
     (packages,) = folder.glob("lib/*/site-packages")
     for path in Path(sysconfig.get_path("purelib")).iterdir():
-        if not (packages / path.name).exists() and "ponder" not in path.name:
+        if not (packages / path.name).exists() and not re.search("ponder|^pip-", path.name):
             (packages / path.name).symlink_to(path)
     return packages
 

@@ -52,7 +52,7 @@ def visit(browser):
 
 
 def say(page, text):
-    expect(page.get_by_label("Model")).to_have_value("test-model")
+    expect(page.get_by_role("combobox", name="Model")).to_have_value("test-model")
     page.get_by_label("Message", exact=True).fill(text)
     page.keyboard.press("Enter")
 
