@@ -100,7 +100,7 @@ class PagedModel(Model):
 
 def rows_of(input_ids: Tensor, params: dict[str, Any]) -> list[Row]:
     tables, starts = params["block_table"].tolist(), params["cache_seqlens"].tolist()
-    states = params["recurrent_states"] or [None] * len(starts)
+    states = params.get("recurrent_states") or [None] * len(starts)
     return [
         Row.locate(table, start, start + input_ids.shape[1], state)
         for table, start, state in zip(tables, starts, states, strict=True)
