@@ -54,7 +54,10 @@ def bind(settings: ServerSettings) -> socket.socket:
         family, *_, address = socket.getaddrinfo(settings.host, settings.port, type=socket.SOCK_STREAM)[0]
         listener = socket.create_server(address, family=family)
     except OSError as error:
-        raise ConfigError(f"Cannot listen on {settings.host}:{settings.port}: {error.strerror}.") from None
+        cause = (error.strerror or "").partition(" (while")[0]
+        raise ConfigError(
+            f"Cannot listen on {settings.host}:{settings.port}: {cause}. See --host and --port."
+        ) from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # asyncio's own loop would not
     return listener
 

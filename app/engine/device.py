@@ -76,7 +76,7 @@ def reinstall() -> str:
     if torch.version.hip:
         return "Install the +rocm wheel for this torch from ExLlamaV3's releases on GitHub."
     pip = f'"{sys.executable}" -m pip install'
-    if not importlib.util.find_spec("pip"):
+    if not any(importlib.metadata.distributions(name="pip")):
         pip = f'uv pip install --python "{sys.executable}"'
     return (
         "Install a matching torch and ExLlamaV3:\n"
