@@ -1,9 +1,11 @@
 """The server's end of the engine: starts its process, sends it tasks and hands each job its tokens."""
 
 import asyncio
+import contextlib
 import itertools
 import os
 import secrets
+import signal
 import subprocess
 import sys
 import time
@@ -164,6 +166,9 @@ class Engine(asyncio.SubprocessProtocol):
         # Unlike process_exited, this comes after the last bytes that the process wrote.
         self._exited.set()
         self._process.close()
+        if sys.platform != "win32":  # what it has started, such as a compiler, is in its group
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.pid, signal.SIGTERM)
         if not self._loaded.done():
             self._loaded.set_result(LoadFailed(self._obituary()))
         while self._jobs:

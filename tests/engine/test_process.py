@@ -13,8 +13,10 @@ from app.engine.client import Engine, EngineError
 from app.engine.frames import FrameReader, frame
 from app.engine.protocol import Cancel, Start
 from config.settings import EngineSettings
+from tests.bench.machine import is_alive
 from tests.engine.driver import running, task
 from tests.scripted import WORKER, Script, make_model
+from tests.server import until
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
 
@@ -92,6 +94,14 @@ def test_giving_up_on_a_load_ends_the_process(folder, worker, tmp_path):
     asyncio.run(asyncio.wait_for(give_up(), 60))
     with pytest.raises(OSError):
         os.kill(int(pid.read_text()), 0)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="looks in /proc")
+def test_what_an_engine_has_started_ends_with_it(folder, worker):
+    pid = refusal(folder, worker("import subprocess; raise OSError(subprocess.Popen(['sleep', '600']).pid)")).split()[
+        -1
+    ]
+    until(lambda: not is_alive(pid))
 
 
 def test_packages_in_the_working_directory_do_not_shadow_ponders(folder, tmp_path, monkeypatch):
