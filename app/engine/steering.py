@@ -30,7 +30,7 @@ class Steerer(Filter):
         super().__init__(tokenizer, trigger_token=-1, prefix_str=None, eos_after_completed=False)
         assert task.steering
         self.error = ""
-        self._steering = steering = task.steering
+        steering = task.steering
         self._masks = masks
         self._grammar = grammar
         self._binds = steering.expectation.binding != "nothing"

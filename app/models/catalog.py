@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Self
@@ -26,11 +27,12 @@ class Catalog:
         self._entries: dict[str, Entry] = {}  # by member
         self._named: dict[str, Entry] = {}
         self._most_loaded = most_loaded
-        self._reading = asyncio.Lock()
+        self._reader = ThreadPoolExecutor(1)  # a lock would be let go too early when a client leaves
+        self._complaints: set[str] = set()
         self._scan()
         if not self.offered:
             raise ConfigError("\n".join(entry.problem for entry in self._entries.values()))
-        self._warn_of(set())
+        self._complain()
 
     @classmethod
     def open(cls, model: str | None, config: Path | None, flags: Layer, most_loaded: int) -> Self:
@@ -47,11 +49,8 @@ class Catalog:
         return {entry.card.source.weights: name for name, entry in reversed(self._named.items()) if entry.card}
 
     async def refresh(self) -> None:
-        async with self._reading:
-            if self._members() != list(self._entries) or any(entry.is_stale for entry in self._entries.values()):
-                known = self._complaints()
-                await asyncio.to_thread(self._scan)
-                self._warn_of(known)
+        if self._members() != list(self._entries) or any(entry.is_stale for entry in self._entries.values()):
+            await asyncio.wrap_future(self._reader.submit(self._rescan))
 
     async def entry(self, name: str | None) -> Entry:
         entry = self._named.get(name or "")
@@ -72,11 +71,10 @@ class Catalog:
         entry.used_at = time.monotonic()
         if profile := entry.profile:
             return profile
-        async with self._reading:
-            try:
-                return entry.profile or await asyncio.to_thread(self._revive, entry)
-            except ConfigError as error:
-                raise Unavailable(f"{entry.name} cannot be served. {error}") from None
+        try:
+            return await asyncio.wrap_future(self._reader.submit(self._revive, entry))
+        except ConfigError as error:
+            raise Unavailable(f"{entry.name} cannot be served. {error}") from None
 
     def note_load(self, weights: Weights, problem: str = "") -> None:
         for entry in self._entries.values():
@@ -94,12 +92,16 @@ class Catalog:
         # The first with a name has it, and YAML files come before folders.
         self._named = dict(sorted({entry.name: entry for entry in reversed(entries.values())}.items()))
 
+    def _rescan(self) -> None:
+        self._scan()
+        self._complain()
+
     def _revive(self, entry: Entry) -> Profile:
         if entry.card:
-            entry.profile = self._read_profile(entry.card.source)
+            entry.profile = entry.profile or self._read_profile(entry.card.source)
         else:  # what it lacked may have come, such as the rest of a download
             entry.read(self._read_profile)
-            self._scan()
+            self._rescan()
         if not entry.profile:
             raise ConfigError(entry.problem)
         return entry.profile
@@ -114,13 +116,12 @@ class Catalog:
                 entry.profile = None
         return Profile.read(source, vocabularies.get(source.path))
 
-    def _complaints(self) -> set[str]:
-        return {
+    def _complain(self) -> None:
+        complaints = {
             f"{entry.path} is not served. {entry.problem or f'Another model has the name {entry.name}.'}"
             for entry in self._entries.values()
             if not entry.card or (self._named[entry.name] is not entry and not entry.path.is_dir())
         }
-
-    def _warn_of(self, known: set[str]) -> None:
-        for complaint in sorted(self._complaints() - known):
+        for complaint in sorted(complaints - self._complaints):
             log.error("%s", complaint)
+        self._complaints = complaints
