@@ -28,13 +28,17 @@ def load(folder: Path, settings: EngineSettings) -> "Scheduler":
 
     from app.engine.device import use_gpu
 
-    if use_gpu():
+    if on_gpu := use_gpu():
         from app.engine.gpu import load_model
     else:
         from app.engine.cpu.loader import load_model
+    from app.engine.rehearsal import rehearse
     from app.engine.scheduler import Scheduler
 
-    return Scheduler(load_model(folder, settings))
+    loaded = load_model(folder, settings)
+    if on_gpu:
+        rehearse(loaded)
+    return Scheduler(loaded)
 
 
 def serve(load: Callable[[Path, EngineSettings], "Scheduler"]) -> None:

@@ -1,4 +1,4 @@
-"""A draft model under the real generator, with the CPU's forward pass for both models."""
+"""A draft model, and the rehearsal of drafts, under the real generator, with the CPU's forward pass."""
 
 from dataclasses import replace
 
@@ -6,6 +6,7 @@ import pytest
 
 from app.engine.cpu import loader
 from app.engine.protocol import Prefill
+from app.engine.rehearsal import LENGTHS, rehearse
 from app.engine.scheduler import Scheduler
 from config.settings import EngineSettings
 from tests.engine.any_device import endless
@@ -35,6 +36,17 @@ def test_a_model_that_drafts_for_itself_saves_most_steps_in_a_batch_and_across_a
     for prompt, steps in zip(prompts, run_steps(scheduler, *(endless(dense, p, 560) for p in prompts)), strict=True):
         assert len(steps) < 560 / 3
         dense.check(prompt, merge(steps), TOLERANCE)
+
+
+@pytest.mark.parametrize(("recurrent", "longest"), [(False, 15), (True, 7)])
+def test_a_rehearsal_has_every_width_and_leaves_nothing_cached(dense, tmp_path, recurrent, longest):
+    model, prompt = hybrid(tmp_path) if recurrent else dense, [len(LENGTHS) - 1] * 300
+    widths = watch_widths(first := Scheduler(loader.load_model(model.folder, EngineSettings())))
+    rehearse(first.loaded)
+    assert set(widths) == set(range(longest + 1))
+    result = run(Scheduler(first.loaded), endless(model, prompt))
+    assert result.cached == 0
+    model.check(prompt, result, TOLERANCE)
 
 
 @pytest.mark.parametrize("recurrent", [False, True])

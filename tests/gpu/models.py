@@ -7,18 +7,28 @@ import sys
 import numpy as np
 import torch
 import transformers
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 
 from tests.engine.random_model import RandomModel
 
 PATCH, MERGE = 16, 2
 IMAGE, IMAGE_START, IMAGE_END = 630, 631, 632
+FP4 = torch.tensor([sign * value for sign in (1, -1) for value in (0, 0.5, 1, 1.5, 2, 3, 4, 6)])
 
 
 def windowed(folder):
     experts = {"num_local_experts": 4, "num_experts_per_tok": 4, "intermediate_size": 256}
     rope = {"rope_parameters": {"rope_type": "default", "rope_theta": 150000.0}}
-    return RandomModel(folder, "gpt_oss", head_dim=64, sliding_window=128, **experts, **rope)
+    model, packed = RandomModel(folder, "gpt_oss", head_dim=64, sliding_window=128, **experts, **rope), {}
+    for name, weight in model.network.named_parameters():
+        if name.endswith("_proj"):  # the experts, which gpt-oss publishes in MXFP4
+            count, inputs, outputs = weight.shape
+            codes = torch.randint(16, (count, outputs, inputs // 32, 16, 2), dtype=torch.uint8)
+            weight.data = (FP4[codes.long()] / 64).flatten(2).transpose(1, 2).contiguous()
+            packed[f"{name}_blocks"] = codes[..., 0] | codes[..., 1] << 4
+            packed[f"{name}_scales"] = torch.full(codes.shape[:3], 127 - 6, dtype=torch.uint8)
+    _publish(model.network, folder, packed)
+    return model
 
 
 def mixture(folder):
@@ -67,7 +77,7 @@ class Qwen35(RandomModel):
         )
         self.whole = transformers.Qwen3_5ForConditionalGeneration(config).eval()
         self.whole.model.language_model, self.whole.lm_head = self.network.model, self.network.lm_head
-        self.whole.save_pretrained(folder)
+        _publish(self.whole, folder, {})
         self.images = []  # those that `logprobs` finds in a prompt, in order
         self._add_preprocessor()
         self._add_mtp_head()
@@ -103,7 +113,19 @@ class Qwen35(RandomModel):
         head |= {
             f"mtp.{name}.weight": torch.zeros(width) for name in ("norm", "pre_fc_norm_hidden", "pre_fc_norm_embedding")
         }
-        save_file(head | {"mtp.fc.weight": torch.randn(width, 2 * width) * 0.05}, self.folder / "mtp.safetensors")
+        head["mtp.fc.weight"] = torch.randn(width, 2 * width) * 0.05
+        save_file({name: weight.bfloat16() for name, weight in head.items()}, self.folder / "mtp.safetensors")
+
+
+def _publish(network, folder, packed):
+    """In bfloat16, as real checkpoints are: ExLlamaV3 takes no fused weights in float32."""
+    for weight in network.parameters():
+        weight.data = weight.data.bfloat16().float()
+    network.save_pretrained(folder)
+    weights = load_file(file := folder / "model.safetensors")
+    save_file(
+        {name: each.bfloat16() for name, each in weights.items() if f"{name}_blocks" not in packed} | packed, file
+    )
 
 
 def _patches(image):

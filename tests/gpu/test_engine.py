@@ -10,6 +10,8 @@ from tests.engine.random_model import prompt_of
 from tests.gpu import models
 from tests.server import until
 
+CACHE = 2**18  # never full, since an idle prefill takes only empty pages
+
 
 class OnGpu(AnyDevice):
     tolerance = 0.05
@@ -28,7 +30,7 @@ class OnGpu(AnyDevice):
 
     @classmethod
     def start(cls, model, scratch):
-        return running(model.folder, **cls.settings)
+        return running(model.folder, cache_size=CACHE, **cls.settings)
 
     def test_the_model_is_on_the_gpu_with_its_whole_context(self, engine):
         assert engine.engine.ready.device == torch.cuda.get_device_name(0)
@@ -44,7 +46,7 @@ class OnGpu(AnyDevice):
             return done.cached >= 512 and done
 
         tried = []
-        done = until(result)
+        done = until(result, 10)
         model.check(tried[-1], done, self.tolerance)
 
 
@@ -64,7 +66,7 @@ class TestTensorParallel(OnGpu):
 class TestDraftModel(OnGpu):
     @classmethod
     def start(cls, model, scratch):
-        return running(model.folder, draft_model=str(model.folder))
+        return running(model.folder, cache_size=CACHE, draft_model=str(model.folder))
 
     def test_a_model_that_drafts_for_itself_saves_steps(self, model, engine):
         prompt = prompt_of(40, seed="itself")
@@ -78,7 +80,7 @@ class TestExl3(OnGpu):
 
     @classmethod
     def start(cls, model, scratch):
-        return running(models.quantized(model, scratch), **cls.settings)
+        return running(models.quantized(model, scratch), cache_size=CACHE, **cls.settings)
 
 
 class TestExpertsOnTheCpu(TestExl3):
